@@ -1,0 +1,20 @@
+"""Machine code from loops and graphs. This is the only package that knows LLVM."""
+
+from fado.codegen.builder import Builder
+from fado.codegen.host import lanes, thread_count
+from fado.codegen.kernels import Call, Kernel, kernel
+from fado.codegen.registers import Array, Register, Variable
+from fado.codegen.threads import run_parallel
+
+__all__ = [
+    "Array",
+    "Builder",
+    "Call",
+    "Kernel",
+    "Register",
+    "Variable",
+    "kernel",
+    "lanes",
+    "run_parallel",
+    "thread_count",
+]

@@ -1,0 +1,56 @@
+"""LLVM itself: module text to object code, and object code to an address. Slow to import."""
+
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from fado.codegen import elf
+from fado.codegen.host import processor
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+
+def _machine(cpu: str, level: int) -> Any:
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    if elf.SUPPORTED:
+        return target.create_target_machine(cpu, opt=level, reloc="pic", codemodel="small")
+    return target.create_target_machine(cpu, opt=level, jit=True)
+
+
+_shared_machine = cache(_machine)
+
+
+def compile_module(text: str, optimise: int) -> bytes:
+    """Object code for this processor.
+
+    Levels 0 and 1 only turn variables into registers, and differ in the effort of the back end.
+    Levels 2 and 3 run LLVM's whole pipeline, which unrolls and vectorises loops.
+    """
+    machine = _shared_machine(processor(), optimise)
+    attributes = f'attributes #0 = {{ nounwind "tune-cpu"="{llvm.get_host_cpu_name()}" }}'
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(text + attributes, context) as module,
+    ):
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(optimise))
+        if optimise >= 2:
+            passes = builder.getModulePassManager()
+        else:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+        passes.run(module, builder)
+        passes.close()
+        builder.close()
+        return machine.emit_object(module)
+
+
+def load(code: bytes) -> tuple[int, object]:
+    """The address of ``entry``, and the object that keeps it valid."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor(), 0))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine.get_function_address("entry"), engine
