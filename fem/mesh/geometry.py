@@ -1,0 +1,108 @@
+"""Jacobians of cells, a chunk at a time: measures, orientation and quality."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from fem.basis import cell, quadrature
+
+_CHUNK = 60_000  # Jacobians at a time, which keeps them in the processor's cache
+_AFFINE = ("line", "triangle", "tetra")
+
+
+def jacobians(
+    points: np.ndarray, name: str, nodes: np.ndarray, xi: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Chunks of cells, and dX/dxi in each with axes (space, reference, point, cell)."""
+    dN = cell(name).basis.tabulate(xi)[1]
+    table = dN.transpose(2, 0, 1).reshape(-1, dN.shape[1])
+    step = max(_CHUNK // len(xi), 1)
+    for start in range(0, len(nodes), step):
+        chunk = slice(start, start + step)
+        X = points.take(nodes[chunk].T, axis=0)
+        X = (X - X[0]).transpose(2, 0, 1)  # a distant origin must not cost digits
+        J = table @ np.ascontiguousarray(X)
+        yield chunk, J.reshape(len(X), xi.shape[1], len(xi), -1)
+
+
+def oriented_measure(J: np.ndarray) -> np.ndarray:
+    """A leading axis holding the determinant, or else a line's tangent or a surface's normal."""
+    space, dim = J.shape[:2]
+    if dim == 1:
+        return J[:, 0]
+    a, b = J[:, 0], J[:, 1]
+    pairs = ((0, 1),) if space == 2 else ((1, 2), (2, 0), (0, 1))
+    normal = np.stack([a[i] * b[j] - a[j] * b[i] for i, j in pairs])
+    return normal if dim == 2 else (normal * J[:, 2]).sum(axis=0, keepdims=True)
+
+
+def measures(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
+    """The length, area or volume of each cell; a vertex counts 1."""
+    kind, result = cell(name), np.ones(len(nodes))
+    if kind.dim:
+        degree = kind.dim * (kind.order - (kind.shape in _AFFINE))
+        curved = kind.dim < points.shape[1] and name not in _AFFINE  # a root: no rule is exact
+        xi, weights = quadrature(name, degree + 8 * curved)
+        for chunk, J in jacobians(points, name, nodes, xi):
+            result[chunk] = weights @ np.linalg.norm(oriented_measure(J), axis=0)
+    return result
+
+
+def _signed(J: np.ndarray) -> np.ndarray:
+    """Determinants (point, cell); a line or surface in space is signed against its first point."""
+    measure = oriented_measure(J)
+    if len(measure) == 1:
+        return measure[0]
+    length = np.linalg.norm(measure[:, :1], axis=0)
+    return (measure * measure[:, :1]).sum(axis=0) / np.where(length > 0, length, 1)
+
+
+@cache
+def _probes(name: str) -> np.ndarray:
+    """The centre, then the nodes, then the points at which stiffness is usually integrated."""
+    kind = cell(name)
+    centre = kind.nodes[: kind.corners].mean(axis=0, keepdims=True)
+    if name in _AFFINE:
+        return centre
+    if kind.order == 1:
+        return np.concatenate([centre, kind.nodes])
+    inner = quadrature(name, 2 if kind.shape in _AFFINE else 4)[0]
+    return np.concatenate([centre, kind.nodes, inner])
+
+
+def orientations(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
+    """For each cell 1, or -1 if it is wholly inverted, or 0 if it is tangled or has no size.
+
+    The determinant may vanish at a node, as in collapsed and quarter-point cells.
+    """
+    result = np.ones(len(nodes), np.int8)
+    dim = cell(name).dim
+    for chunk, J in jacobians(points, name, nodes, _probes(name)) if dim else ():
+        det = _signed(J)
+        sign = np.sign(det[0])
+        det = det * sign
+        size = np.sqrt((J[:, :, 0] ** 2).sum(axis=0)).prod(axis=0)
+        sound = (det[0] > 1e-13 * size) & (det.min(axis=0) >= -1e-3 * det[0])
+        result[chunk] = sign * sound
+    return result
+
+
+def qualities(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
+    """Each cell's worst mean ratio: 1 for a regular shape, towards 0 as it flattens or skews."""
+    kind, result = cell(name), np.ones(len(nodes))
+    if kind.dim < 2:
+        return result
+    regular = np.eye(kind.dim)  # dX/dxi of the cell whose edges are all equal
+    if kind.shape in ("triangle", "tetra", "wedge"):
+        regular[:2, 1] = 1 / 2, np.sqrt(3) / 2
+    if kind.shape == "tetra":
+        regular[:, 2] = 1 / 2, np.sqrt(3) / 6, np.sqrt(2 / 3)
+    if kind.shape == "pyramid":
+        regular[:, 2] = 1 / 2, 1 / 2, np.sqrt(1 / 2)
+    for chunk, J in jacobians(points, name, nodes, _probes(name)[: 1 + kind.corners]):
+        J = np.einsum("iaqc,ab->ibqc", J, np.linalg.inv(regular), optimize=True)
+        stretch = np.maximum((J**2).sum(axis=(0, 1)), np.finfo(float).tiny)
+        ratio = kind.dim * np.maximum(_signed(J), 0) ** (2 / kind.dim) / stretch
+        result[chunk] = ratio.min(axis=0)
+    return result
