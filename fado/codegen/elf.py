@@ -13,7 +13,7 @@ _ABSOLUTE, _RELATIVE, _THROUGH_TABLE = {1}, {2, 4}, {9, 41, 42}
 _JUMP = b"\xff\x25\x02\0\0\0\0\0"  # to the address in the 8 bytes that follow
 
 
-def load(code: bytes) -> tuple[int, object] | None:
+def load(code: bytes, imports: dict[str, int]) -> tuple[int, object] | None:
     """The address of ``entry`` and its memory, or None if the job needs LLVM's own linker."""
     (table,), (count,) = struct.unpack_from("<Q", code, 40), struct.unpack_from("<H", code, 60)
     sections = list(struct.iter_unpack("<IIQQQQIIQQ", code[table : table + 64 * count]))
@@ -34,11 +34,11 @@ def load(code: bytes) -> tuple[int, object] | None:
     for name_at, _, _, home, value, _ in struct.iter_unpack("<IBBHQQ", contents[symbols]):
         name = names[name_at : names.index(0, name_at)].decode()
         if name and not home:
-            if not hasattr(process, name):
+            if name not in imports and not hasattr(process, name):
                 return None
             imported.add(len(places))
             places.append(len(image))
-            image += _JUMP + bytes(ctypes.cast(process[name], ctypes.c_void_p))
+            image += _JUMP + bytes(ctypes.cast(imports.get(name) or process[name], ctypes.c_void_p))
         else:
             places.append(starts.get(home, 0) + value)
         if name == "entry":

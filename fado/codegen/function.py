@@ -17,6 +17,7 @@ class Function:
     def __init__(self) -> None:
         self.code = Code()
         self.arguments: list[Array | Register] = []
+        self.imports: set[str] = set()
         self._stack_bytes = 0
         self._heap: list[str] = []
         self._last_branch = (-1, "")
@@ -170,11 +171,12 @@ class Function:
         return self.code.emit(f"call {kind} {target}({', '.join(passed)})", kind, 1)
 
     def signature(self) -> str:
-        """A word for each argument; ``!`` marks an array that is written to."""
-        return " ".join(
+        """A word for each argument (``!`` marks an array that is written to), then the imports."""
+        words = [
             x.dtype.name + "!" * x.written if isinstance(x, Array) else x.kind
             for x in self.arguments
-        )
+        ]
+        return " ".join([*words, ";", *sorted(self.imports)])
 
     def module(self) -> str:
         """The LLVM module. Its function ``entry`` takes a block of 8 bytes per argument."""

@@ -11,6 +11,7 @@ import numpy as np
 from fado.codegen import cache, elf
 from fado.codegen.builder import Builder
 from fado.codegen.host import processor
+from fado.codegen.libraries import scipy_address
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _MAX_LOADED = 1024
@@ -21,14 +22,15 @@ class Kernel:
     """Machine code for one function. Calls release the GIL."""
 
     def __init__(self, signature: str, code: bytes) -> None:
-        loaded = elf.load(code) if elf.SUPPORTED else None
+        words, symbols = (part.split() for part in signature.split(";"))
+        imports = {symbol: scipy_address(symbol) for symbol in symbols}
+        loaded = elf.load(code, imports) if elf.SUPPORTED else None
         if loaded is None:
             from fado.codegen import llvm
 
-            loaded = llvm.load(code)
+            loaded = llvm.load(code, imports)
         self.address, self._memory = loaded
         self.entry = _ENTRY(self.address)
-        words = signature.split()
         self._layout = struct.Struct("".join("d" if word == "double" else "q" for word in words))
         self._checks = [_check(word, position) for position, word in enumerate(words)]
 

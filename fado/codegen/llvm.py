@@ -48,8 +48,10 @@ def compile_module(text: str, optimise: int) -> bytes:
         return machine.emit_object(module)
 
 
-def load(code: bytes) -> tuple[int, object]:
+def load(code: bytes, imports: dict[str, int]) -> tuple[int, object]:
     """The address of ``entry``, and the object that keeps it valid."""
+    for symbol, address in imports.items():
+        llvm.add_symbol(symbol, address)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor(), 0))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
