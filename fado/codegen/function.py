@@ -9,6 +9,7 @@ import numpy as np
 from fado.codegen.registers import BOOL, DOUBLE, INT, Array, Code, Register, Variable, stored_type
 
 _STACK_BYTES = 1 << 19  # scratch beyond this comes from the heap: some threads have 1 MB of stack
+_DATA_OFFSET = object.__basicsize__  # NumPy's ABI puts the data pointer right after the header
 
 
 class Function:
@@ -17,6 +18,7 @@ class Function:
     def __init__(self) -> None:
         self.code = Code()
         self.arguments: list[Array | Register] = []
+        self.result: Any = 0  # an integer for the call to return
         self.imports: set[str] = set()
         self._stack_bytes = 0
         self._heap: list[str] = []
@@ -179,23 +181,32 @@ class Function:
         return " ".join([*words, ";", *sorted(self.imports)])
 
     def module(self) -> str:
-        """The LLVM module. Its function ``entry`` takes a block of 8 bytes per argument."""
+        """The LLVM module. Its function ``entry`` takes a block of 8 bytes per argument.
+
+        An array goes as its ``id``, which Python finds far sooner than the address of its data.
+        """
         parameters, loads, passed = [], [], []
         for slot, x in enumerate(self.arguments):
             kind = "ptr" if isinstance(x, Array) else x.kind
             parameters.append(f"ptr noalias {x.pointer}" if isinstance(x, Array) else x.typed)
             loads.append(f"%p{slot} = getelementptr i64, ptr %block, i64 {slot}")
-            loads.append(f"%a{slot} = load {kind}, ptr %p{slot}")
+            source = f"%p{slot}"
+            if isinstance(x, Array):
+                loads.append(f"%o{slot} = load ptr, ptr {source}")
+                source = f"%d{slot}"
+                loads.append(f"{source} = getelementptr i8, ptr %o{slot}, i64 {_DATA_OFFSET}")
+            loads.append(f"%a{slot} = load {kind}, ptr {source}")
             passed.append(f"{kind} %a{slot}")
+        result = self.code.coerce(self.result, INT, 1)
         return "\n".join(
             [
                 *self.code.globals.values(),
-                f"define internal void @body({', '.join(parameters)}) noinline #0 {{",
+                f"define internal i64 @body({', '.join(parameters)}) noinline #0 {{",
                 *self.code.entry,
                 *self.code.lines,
                 *(f"call void @free(ptr {block})" for block in self._heap),
-                "ret void\n}\ndefine void @entry(ptr %block) #0 {",
+                f"ret {result.typed}\n}}\ndefine i64 @entry(ptr %block) #0 {{",
                 *loads,
-                f"call void @body({', '.join(passed)})\nret void\n}}\n",
+                f"%result = call i64 @body({', '.join(passed)})\nret i64 %result\n}}\n",
             ]
         )

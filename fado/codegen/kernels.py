@@ -13,9 +13,9 @@ from fado.codegen.builder import Builder
 from fado.codegen.host import processor
 from fado.codegen.libraries import scipy_address
 
-_ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 _MAX_LOADED = 1024
-_loaded: dict[tuple[str, int, str], "Kernel"] = {}
+_loaded: dict[tuple[str, int | None, str], "Kernel"] = {}
 
 
 class Kernel:
@@ -40,8 +40,8 @@ class Kernel:
             raise TypeError(f"the kernel takes {len(self._checks)} arguments, not {len(arguments)}")
         return self._layout.pack(*map(operator.call, self._checks, arguments))
 
-    def __call__(self, *arguments: Any) -> None:
-        self.entry(self.pack(arguments))
+    def __call__(self, *arguments: Any) -> int:
+        return self.entry(self.pack(arguments))
 
     def bind(self, *arguments: Any) -> "Call":
         """A call that is checked once and can be made many times."""
@@ -55,8 +55,8 @@ class Call:
         self.kernel, self.arguments, self._block = kernel, arguments, kernel.pack(arguments)
         self.job = struct.pack("q", kernel.address) + bytes(ctypes.c_char_p(self._block))
 
-    def __call__(self) -> None:
-        self.kernel.entry(self._block)
+    def __call__(self) -> int:
+        return self.kernel.entry(self._block)
 
 
 def _check(word: str, position: int) -> Callable[[Any], Any]:
@@ -73,20 +73,18 @@ def _check(word: str, position: int) -> Callable[[Any], Any]:
         flags = array.flags
         if not (flags.c_contiguous and flags.aligned):
             raise ValueError(f"kernel argument {position} must be contiguous and aligned")
-        if flags.writeable and array.size:  # the quicker way
-            return ctypes.addressof(ctypes.c_char.from_buffer(array))
         if written and not flags.writeable:
             raise ValueError(f"kernel argument {position} is read-only")
-        return array.ctypes.data
+        return id(array)
 
     return address
 
 
-def kernel(key: str, build: Callable[[Builder], None], optimise: int = 2) -> Kernel:
+def kernel(key: str, build: Callable[[Builder], None], optimise: int | None = 2) -> Kernel:
     """The kernel that ``build`` writes. It is only called if ``key`` is in neither cache.
 
     The key and the source of ``build``'s package must determine the code between them.
-    ``optimise`` runs from 0 (quickest to compile) to 3.
+    ``optimise`` runs from 0 (quickest to compile) to 3. None chooses by the length of the code.
     """
     identity = (key, optimise, processor())
     found = _loaded.get(identity)
@@ -104,7 +102,7 @@ def kernel(key: str, build: Callable[[Builder], None], optimise: int = 2) -> Ker
     return found
 
 
-def _compile(build: Callable[[Builder], None], optimise: int) -> bytes:
+def _compile(build: Callable[[Builder], None], optimise: int | None) -> bytes:
     from fado.codegen import llvm
 
     builder = Builder()

@@ -11,6 +11,8 @@ from fado.codegen.host import processor
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 
+_SHORT, _LONG, _BLOCK = 400, 25_000, 1500  # lengths, in instructions
+
 
 def _machine(cpu: str, level: int) -> Any:
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -22,12 +24,31 @@ def _machine(cpu: str, level: int) -> Any:
 _shared_machine = cache(_machine)
 
 
-def compile_module(text: str, optimise: int) -> bytes:
+def _split_blocks(text: str) -> str:
+    """Instruction selection and scheduling are quadratic in the length of a block.
+
+    A plain branch would be merged away again, but not one out of (empty) inline assembly.
+    """
+    lines, length = text.split("\n"), 0
+    for number, line in enumerate(lines):
+        length = 0 if line.endswith(":") else length + 1
+        if length > _BLOCK and (" fadd " in line or " fsub " in line):
+            label, length = f"split{number}", 0
+            lines[number] += f'\ncallbr void asm "", ""() to label %{label} []\n{label}:'
+    return "\n".join(lines)
+
+
+def compile_module(text: str, optimise: int | None) -> bytes:
     """Object code for this processor.
 
     Levels 0 and 1 only turn variables into registers, and differ in the effort of the back end.
     Levels 2 and 3 run LLVM's whole pipeline, which unrolls and vectorises loops.
     """
+    if optimise is None:
+        length = text.count("\n")
+        optimise = 2 if length < _SHORT else 1 if length < _LONG else 0
+    if optimise:
+        text = _split_blocks(text)
     machine = _shared_machine(processor(), optimise)
     attributes = f'attributes #0 = {{ nounwind "tune-cpu"="{llvm.get_host_cpu_name()}" }}'
     with (

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -126,8 +127,12 @@ class Graph:
 
     def apply(self, name: str, *args: Node) -> Node:
         """The elementwise function of that name in NumPy or ``scipy.special``."""
-        build = _BUILDERS.get(name)
+        build = OPERATORS.get(name)
         return build(self, *args) if build else self._function(name, *args)
+
+    def builder(self, name: str) -> Callable[..., Node]:
+        """``apply`` for one name, which is quicker to call many times."""
+        return partial(OPERATORS[name], self) if name in OPERATORS else partial(self._function, name)
 
     def _function(self, name: str, *args: Node) -> Node:
         values = [x.value for x in args]
@@ -318,7 +323,7 @@ def _is_nan(g: Graph, a: Node) -> Node:
 
 
 # Everything that is not a plain function of its arguments, under NumPy's name or the node's.
-_BUILDERS: dict[str, Callable[..., Node]] = {
+OPERATORS: dict[str, Callable[..., Node]] = {
     **{
         name: getattr(Graph, name)
         for name in (
