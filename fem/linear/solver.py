@@ -1,86 +1,191 @@
 """The one interface to all linear solvers."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
+from fem.linear import inertia, krylov, singular
 from fem.linear.errors import SingularMatrixError
+from fem.linear.goal import Goal
 from fem.linear.layout import Layout
-from fem.linear.vectors import norm
+from fem.linear.method import Method
+from fem.linear.pattern import Pattern
+from fem.linear.plan import NAMES, Plan
+from fem.linear.system import System
 
-NAMES = ("auto", "direct", "multigrid", "jacobi", "superlu")
+_WORTH_KEEPING = 6  # iterations
 
 
 class Solver:
-    """Solves with the free part of a matrix."""
+    """Solves with the free part of a series of matrices, and carries work from one to the next."""
 
     def __init__(self, choice: str | Callable, layout: Layout):
         self.choice, self.layout = choice, layout
-        self.factorisations = self.iterations = 0
         self.method = ""
+        """The name of the method that gave the last solution."""
+        self.factorisations = 0
+        """How often factors or a multigrid hierarchy were computed."""
+        self.iterations = 0
+        self._system: System | None = None
+        self._current: Method | None = None
+        self._fresh = self._probed = False
+        self._credit = 0.0  # the iterations that `_current` may yet waste by being outdated
+        self._pace = 0.0  # its iterations per digit when it was fresh
+        self._twin: Solver | None = None  # for transposes that `_current` cannot apply
 
     def update(self, K: sparse.csr_array, fixed: np.ndarray, symmetric: bool) -> None:
-        self._K, self._free, self._symmetric = K, np.flatnonzero(~fixed), symmetric
-        self._A = K[self._free][:, self._free]
-        self._factors: Any = None
-        self._cycle: Any = None
+        """Takes the next matrix, which must not change until the next update. Work is deferred."""
+        layout, old = self.layout, self._system
+        K, fixed = (
+            K if isinstance(K, sparse.csr_array) else sparse.csr_array(K),
+            np.asarray(fixed, bool),
+        )
+        if (
+            K.shape != (layout.size,) * 2
+            or fixed.shape != (layout.size,)
+            or len(K.data) != len(K.indices)
+        ):
+            raise ValueError(
+                f"a {K.shape} matrix and {fixed.shape} mask do not fit {layout.size} unknowns"
+            )
+        if old is not None and old.pattern.matches(K, fixed):
+            pattern = old.pattern
+            self._plan.restart()
+        else:
+            pattern = Pattern(K, fixed, layout.block, layout.points)
+            self._plan, self._current, self._probed = Plan(self.choice, layout), None, False
+        self._system, self._fresh = System(K, pattern, symmetric, layout.fields), False
+
+    @property
+    def system(self) -> System:
+        if self._system is None:
+            raise RuntimeError("the solver has no matrix: call update() first")
+        return self._system
 
     def multiply(self, x: np.ndarray) -> np.ndarray:
-        return self._K @ x
-
-    def negative_eigenvalues(self) -> int:
-        return int((np.linalg.eigvalsh(self._A.toarray()) < 0).sum())
+        """K @ x, with the whole matrix."""
+        if np.ndim(x) == 2:
+            return self._by_columns(self.multiply, x)
+        return self.system.multiply(self._vector(x))
 
     def solve(self, b: np.ndarray, rtol: float = 1e-10, transpose: bool = False) -> np.ndarray:
-        if b.ndim == 2:
-            return np.column_stack([self.solve(column, rtol, transpose) for column in b.T])
-        x = np.zeros(len(b))
-        if b[self._free].any():
-            x[self._free] = self._solve(b[self._free], rtol, transpose)
-        return x
+        """The x that is zero where fixed, with a true residual within `rtol` or within rounding."""
+        if np.ndim(b) == 2:
+            return self._by_columns(lambda column: self.solve(column, rtol, transpose), b)
+        system, b = self.system, self._vector(b).copy()
+        b[system.pattern.held] = 0
+        size = abs(b).max(initial=0)
+        if not np.isfinite(size):
+            raise SingularMatrixError("the right-hand side has entries that are not finite")
+        if not len(system.pattern.free):
+            return b
+        transpose = transpose and not system.symmetric
+        if transpose and not self._plan.method(system).transposes:
+            return self._solve_with_twin(b, rtol)
+        unit = math.ldexp(1, math.frexp(size)[1])  # keeps squares in range, and changes no digit
+        with np.errstate(all="ignore"):
+            if not size:  # still, a singular matrix is not to go unnoticed
+                if not self._probed:
+                    self._probe(self._prepare(self._plan.method(system)))
+                return b
+            goal = Goal(
+                system.transposed if transpose else system, b / unit, min(max(rtol, 1e-16), 0.5)
+            )
+            self._reach(goal, transpose)
+        return goal.x * unit
 
-    def _solve(self, b: np.ndarray, rtol: float, transpose: bool) -> np.ndarray:
-        A = self._A.T if transpose else self._A
-        if callable(self.choice):
-            self.method = "user"
-            return self.choice(A, b)
-        large = self.choice == "auto" and len(b) > 10_000 and self.layout.dim == 3
-        if self._symmetric and (large or self.choice in ("multigrid", "jacobi")):
-            x, _ = linalg.cg(A, b, rtol=rtol / 2, maxiter=5000, M=self._preconditioner())
-            if norm(b - A @ x) <= rtol * norm(b):
-                return x
-        self.method = "superlu"
-        if self._factors is None:
+    def negative_eigenvalues(self) -> int:
+        """How many the free part has. For an unsymmetric matrix only the parity is certain."""
+        system = self.system
+        if not len(system.pattern.free):
+            return 0
+        self._plan.prefer_direct()
+        with np.errstate(all="ignore"):
+            return inertia.negative_eigenvalues(
+                system, lambda stage: self._prepare(self._plan.named(stage, system))
+            )
+
+    def _vector(self, x: np.ndarray) -> np.ndarray:
+        if np.shape(x) != (self.layout.size,):
+            raise ValueError(
+                f"a vector of shape {np.shape(x)} does not fit {self.layout.size} unknowns"
+            )
+        return np.ascontiguousarray(x, dtype=float)
+
+    def _by_columns(self, function: Callable, columns: np.ndarray) -> np.ndarray:
+        return np.array([function(column) for column in columns.T]).T.reshape(columns.shape)
+
+    def _solve_with_twin(self, b: np.ndarray, rtol: float) -> np.ndarray:
+        twin = self._twin = self._twin or Solver(self.choice, self.layout)
+        system = self.system
+        if twin._system is None or twin._system.K is not system.transposed.K:
+            twin.update(system.transposed.K, system.pattern.fixed, symmetric=False)
+        return twin.solve(b, rtol)
+
+    def _reach(self, goal: Goal, transpose: bool) -> None:
+        system, plan = self.system, self._plan
+        method = plan.method(system)
+        outdated = method is self._current and self._probed and not self._fresh
+        if outdated and self._credit >= _WORTH_KEEPING:
+            expected = self._pace * math.log10(goal.excess)
+            used = self._iterate(goal, method, expected + self._credit, transpose)
+            self._credit -= max(0, used - expected)
+        while goal.excess > 1:
+            method = plan.method(system)
+            if transpose and not method.transposes:
+                goal.improve(self._solve_with_twin(goal.residual, 1 / goal.excess))
+                return
+            self._probe(self._prepare(method))
+            if method.exact:
+                goal.improve(method.solve(goal.residual, transpose))
+            if goal.excess > 1:
+                digits = math.log10(goal.excess)
+                used = self._iterate(goal, method, plan.budget(system), transpose)
+                self._pace = 0 if method.exact else used / max(digits, 1)
+            if goal.excess > 1:
+                system.require_finite()
+                plan.give_up(system, goal)
+                self._current = None
+        self.method = method.name
+
+    def _prepare(self, method: Method) -> Method:
+        if not (self._fresh and method is self._current):
+            self._current, self._probed = None, False
+            method.prepare(self.system)
             self.factorisations += 1
-            try:
-                self._factors = linalg.splu(self._A.tocsc(), "MMD_AT_PLUS_A")
-            except RuntimeError as error:
-                raise SingularMatrixError() from error
-        x = self._factors.solve(b, "T" if transpose else "N")
-        if not norm(b - A @ x) <= 1e-3 * norm(b):
-            vector = np.zeros(self.layout.size)
-            vector[self._free] = x / norm(x)
-            raise SingularMatrixError(vector=vector)
-        return x
+            self._current, self._fresh = method, True
+            self._credit, self._pace = method.setup_cost, 0.0
+        return method
 
-    def _preconditioner(self) -> Any:
-        if self.choice == "jacobi":
-            self.method = "jacobi"
-            return sparse.diags_array(1 / self._A.diagonal())
-        import pyamg
+    def _probe(self, method: Method) -> None:
+        if method.probed and not self._probed:
+            check = singular.check_factors if method.exact else singular.check_cycle
+            check(self.system, method.solve)
+        self._probed = True
 
-        self.method = "multigrid"
-        if self._cycle is None:
-            modes = self.layout.near_null_space()[self._free]
-            self._cycle = pyamg.smoothed_aggregation_solver(self._A, modes).aspreconditioner()
-        return self._cycle
+    def _iterate(self, goal: Goal, method: Method, limit: float, transpose: bool) -> int:
+        budget, precondition = (
+            krylov.Budget(limit, goal.excess),
+            partial(method.solve, transpose=transpose),
+        )
+        definite = goal.system.symmetric and not method.exact
+        while goal.excess > 1 and not budget.exhausted:
+            if definite:
+                step, definite = krylov.conjugate_gradients(goal, precondition, budget)
+                if not goal.improve(step) and definite:
+                    break
+            elif not goal.improve(krylov.gmres(goal, precondition, budget)):
+                break
+        self.iterations += budget.used
+        self._plan.spend(budget.used, method)
+        return budget.used
 
 
 def create_solver(choice: str | Callable | None, layout: Layout) -> Solver:
     """A solver by name, or around the user's `function(K_free, b_free)`."""
     if not (choice is None or callable(choice) or choice in NAMES):
-        raise ValueError(f"unknown solver {choice!r}: use a function or one of {NAMES}")
-    return Solver(choice or "auto", layout)
+        raise ValueError(f"unknown solver {choice!r}: use a function or one of {', '.join(NAMES)}")
+    return Solver("auto" if choice is None else choice, layout)

@@ -1,0 +1,163 @@
+"""From one level of multigrid to the next: by aggregates, or from quadratic to linear cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fado.codegen import Builder, run_parallel
+from fem.linear.galerkin import triple_product
+from fem.linear.singular import arbitrary
+from fem.linear.tiles import Tiles, compiled, padded, running_total
+from fem.linear.vectors import dot
+
+_CONTRAST = 100.0  # nodes that differ more in stiffness belong to different parts
+_DEPENDENT = 1e-20  # what is left of a mode, squared, when the others have been taken out
+
+
+@dataclass
+class Level:
+    """A matrix S A S, and what coarsening needs to know about its nodes."""
+
+    A: Tiles
+    scale: np.ndarray
+    """S, which is zero for unknowns that do not count."""
+    modes: np.ndarray
+    """The motions of little energy, as (nodes, block, modes)."""
+    points: np.ndarray
+    stiffness: np.ndarray
+    """Zero for nodes that do not count."""
+    order: np.ndarray
+    """An order of the nodes that sweeps through the body."""
+
+    def multiply(self, x: np.ndarray) -> np.ndarray:
+        y = np.empty(len(x))
+        run_parallel(self.A.products(self.scale * x, y))
+        return self.scale * y
+
+    def galerkin(self, P: Tiles, count: int) -> Tiles:
+        return triple_product(P, self.A, self.scale, P, (count, count), smooth=False)
+
+
+def sweep_order(points: np.ndarray) -> np.ndarray:
+    """The points from one end of their longest axis to the other, ties broken by the others."""
+    coordinates = np.ascontiguousarray(points.T)
+    extents = np.ptp(coordinates, axis=1).astype(np.float32)
+    return np.lexsort(coordinates[np.argsort(-extents, kind="stable")[::-1]]).astype(np.int32)
+
+
+def _single(starts: np.ndarray, columns: np.ndarray, tiles: np.ndarray) -> Tiles:
+    values = padded(tiles.size)
+    values[:] = tiles.ravel()
+    return Tiles(starts.astype(np.int64), columns.astype(np.int32), values, tiles.shape[1:])
+
+
+def to_corners(level: Level, interpolation: sparse.csr_array) -> tuple[Tiles, Level]:
+    """The prolongation from the corner nodes, and their level."""
+    rows = np.repeat(np.arange(level.A.rows), np.diff(interpolation.indptr))
+    columns, weights = interpolation.indices, interpolation.data
+    corners, by_weight = np.zeros(interpolation.shape[1], int), np.argsort(weights, kind="stable")
+    corners[columns[by_weight]] = rows[by_weight]
+    scale = level.scale.reshape(level.A.rows, -1)
+    ratios = scale[corners[columns]] / np.where(scale > 0, scale, np.inf)[rows]
+    tiles = (weights[:, None] * ratios)[:, :, None] * np.eye(scale.shape[1])
+    P, points = _single(interpolation.indptr, columns, tiles), level.points[corners]
+    A, active = level.galerkin(P, len(corners)), np.sign(scale[corners]).ravel()
+    return P, Level(
+        A, active, level.modes[corners], points, level.stiffness[corners], sweep_order(points)
+    )
+
+
+def aggregate(level: Level, inverses: np.ndarray) -> tuple[Tiles, Level] | None:
+    """Smoothed aggregation, given the smoother's inverses. It uses up the level's modes."""
+    A, (block, size) = level.A, level.modes.shape[1:]
+    owner, found = np.full(A.rows, -1, np.int32), np.zeros(1, np.int64)
+    compiled(_aggregate)(A.starts, A.columns, level.order, level.stiffness, owner, found, A.rows)
+    count, nodes = int(found[0]), np.flatnonzero(owner >= 0)
+    if not 0 < count * size < 0.9 * np.count_nonzero(level.scale):
+        return None
+    sizes = np.bincount(owner[nodes])
+    members, modes = nodes[np.argsort(owner[nodes], kind="stable")], np.zeros((count, size, size))
+    compiled(_orthonormalise, block, size)(running_total(sizes), members, level.modes, modes, count)
+    rough = _single(running_total(owner >= 0), owner[nodes], level.modes[nodes])
+
+    damping = _damping(level, rough, inverses, count * size)
+    jacobi = _single(np.arange(A.rows + 1), np.arange(A.rows), inverses * np.float32(-damping))
+    P = triple_product(jacobi, A, level.scale, rough, (A.rows, count), smooth=True)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(owner[nodes], values[nodes]) / sizes
+
+    points = np.column_stack([mean(x) for x in level.points.T])
+    active, order = np.sign(np.einsum("iaa->ia", modes)).ravel(), np.arange(count, dtype=np.int32)
+    return P, Level(level.galerkin(P, count), active, modes, points, mean(level.stiffness), order)
+
+
+def _damping(level: Level, rough: Tiles, inverses: np.ndarray, size: int) -> float:
+    """The step of Jacobi's method that takes the most energy out of a typical coarse function."""
+    coarse, fine = padded(size), padded(len(level.scale))
+    coarse[:] = arbitrary(size)
+    run_parallel(rough.products(coarse, fine, "add"))
+    force = level.multiply(fine)
+    step = np.einsum("ica,ic->ia", inverses, force.reshape(len(inverses), -1)).ravel()
+    curvature = dot(step, level.multiply(step))
+    return dot(step, force) / curvature if curvature else 0.0
+
+
+def _aggregate(k: Builder) -> None:
+    """Free nodes gather their neighbours, if all are free. The others then join a neighbour."""
+    starts, columns, order = k.array(np.int64), k.array(np.int32), k.array(np.int32)
+    stiffness, owner, found, count = (
+        k.array(np.float64),
+        k.array(np.int32),
+        k.array(np.int64),
+        k.integer(),
+    )
+    with k.loop(0, count) as p, k.when(owner[order[p]] < 0):
+        i = order[p]
+        low, high = stiffness[i] / _CONTRAST, stiffness[i] * _CONTRAST
+        alike = lambda j: (stiffness[j] > low) & (stiffness[j] < high)
+        t, company = k.variable(starts[i]), k.variable(0)
+        with k.repeat_while(lambda: (t.value < starts[i + 1]) & (company.value >= 0)):
+            j = columns[t.value]
+            with k.when(alike(j)):
+                company.value = k.select(owner[j] < 0, company.value + 1, -1)
+            t.value += 1
+        with k.when(company.value > 1):
+            with k.loop(starts[i], starts[i + 1]) as u, k.when(alike(columns[u])):
+                owner[columns[u]] = found[0]
+            found[0] += 1
+    with k.loop(0, count) as i, k.when((owner[i] < 0) & (stiffness[i] > 0)):
+        best = k.variable(np.inf)
+        with k.loop(starts[i], starts[i + 1]) as u:
+            j = columns[u]
+            ratio = stiffness[j] / stiffness[i]
+            unlike = ratio + 1 / ratio
+            with k.when((owner[j] >= 0) & (ratio > 1 / _CONTRAST) & (unlike < best.value)):
+                owner[i], best.value = -2 - owner[j], unlike  # marked, so that nothing joins it
+    with k.loop(0, count) as i, k.when(owner[i] < -1):
+        owner[i] = -2 - owner[i]
+
+
+def _orthonormalise(block: int, size: int, k: Builder) -> None:
+    """Gram-Schmidt on each aggregate's rows of the modes. The triangles are the coarse modes."""
+    starts, members = k.array(np.int64), k.array(np.int64)
+    modes, triangles = k.array(np.float64), k.array(np.float64)
+    lanes = k.pack([float(c) for c in range(size)])
+    with k.loop(0, k.integer()) as i, k.loop(0, size) as c:
+        products, triangle = k.variable(lanes * 0.0), triangles.offset(i * size * size)
+        with k.loop(starts[i], starts[i + 1]) as t:
+            for a in range(block):
+                line = modes.offset((members[t] * block + a) * size)
+                products.value += line[c] * line.load(0, size)
+        square, removed = products.value.lane(c), k.variable(0.0)
+        with k.loop(0, c) as d:
+            removed.value += triangle[d * size + c] * triangle[d * size + c]
+        inverse = k.select(square > _DEPENDENT * removed.value, 1 / k.sqrt(square), 0.0)
+        shares = k.select(lanes >= c, products.value * inverse, 0.0)
+        triangle.store(c * size, shares)
+        with k.loop(starts[i], starts[i + 1]) as t:
+            for a in range(block):
+                line = modes.offset((members[t] * block + a) * size)
+                unit = line[c] * inverse
+                line.store(0, k.select(lanes == c, unit, line.load(0, size) - unit * shares))

@@ -1,0 +1,132 @@
+"""The preconditioners for conjugate gradients and GMRES."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from fado.codegen import run_parallel
+from fem.linear import costs
+from fem.linear.coarsening import Level, aggregate, sweep_order, to_corners
+from fem.linear.direct import factors_for
+from fem.linear.layout import Layout
+from fem.linear.method import Method
+from fem.linear.pattern import Pattern
+from fem.linear.singular import unscale
+from fem.linear.smoother import Smoother
+from fem.linear.system import System
+from fem.linear.tiles import Tiles, padded
+
+_SMALL = 600  # unknowns, which are always factorised
+
+
+class Jacobi(Method):
+    """The diagonal alone."""
+
+    name, exact, probed = "jacobi", False, False
+
+    def prepare(self, system: System) -> None:
+        self._inverse = system.scale**2
+
+    def solve(self, b: np.ndarray, transpose: bool = False) -> np.ndarray:
+        return self._inverse * b
+
+
+class Multigrid(Method):
+    """A V-cycle in single precision, over linear cells and then smoothed aggregates."""
+
+    name, exact, setup_cost = "multigrid", False, 15.0
+
+    def __init__(self, layout: Layout):
+        self._layout = layout
+
+    def prepare(self, system: System) -> None:
+        self._cycle: Callable[[], None] | None = None  # frees the old levels first
+        self._scale, self._symmetric = system.scale, system.symmetric
+        self._iteration = costs.cycle(len(system.values))
+        A, scale = system.tiles, system.scale
+        modes = np.reshape(self._layout.near_null_space(), (len(scale), -1))
+        modes = np.ascontiguousarray(modes * unscale(system, np.ones(len(scale)))[:, None])
+        points = system.pattern.positions[:: A.tile[0]]
+        stiffness = abs(system.diagonal).reshape(A.rows, -1) @ np.ones(A.tile[0])
+        modes = modes.reshape(A.rows, A.tile[0], -1)
+        level = Level(A, scale, modes, points, stiffness, sweep_order(points))
+        corners = self._layout.coarse_space()
+        fits = corners is not None and corners.shape[1] < corners.shape[0] == A.rows
+        self._b, self._x = padded(len(scale)), padded(len(scale))
+        self._cycle = self._build(
+            level, self._b, self._x, sparse.csr_array(corners) if fits else None
+        )
+
+    def solve(self, b: np.ndarray, transpose: bool = False) -> np.ndarray:
+        assert self._cycle is not None
+        scaled = self._scale * b
+        size = max(scaled.max(), -scaled.min(), 1e-300)
+        np.divide(scaled, size, out=self._b)
+        self._cycle()
+        return np.multiply(self._scale * size, self._x, out=scaled)
+
+    def _build(
+        self, level: Level, b: np.ndarray, x: np.ndarray, corners: sparse.csr_array | None = None
+    ) -> Callable[[], None]:
+        """A function that puts an approximate solution for this level's b into its x."""
+        smoother = Smoother(level.A, level.scale, level.order)
+        down, up = smoother.sweep(b, x, backwards=False), smoother.sweep(b, x, backwards=True)
+        found = (
+            aggregate(level, smoother.inverses) if corners is None else to_corners(level, corners)
+        )
+        if found is None:
+            return lambda: _run(down + up)
+        (P, coarse), surplus = found, padded(len(b))
+        coarse_b, coarse_x = padded(len(coarse.scale)), padded(len(coarse.scale))
+        sums = np.zeros((len(P.shares()), len(coarse_b) + 16), np.float32)[:, :-16]
+        # After a forward sweep from zero, the residual is minus the upper triangle's product.
+        down += [smoother.upper.products(x, surplus, rows=smoother.order)]
+        down += [P.transposed_products(surplus, sums)]
+        up.insert(0, P.products(coarse_x, x, "add"))
+        below = (self._factorise if self._is_last(coarse) else self._build)(
+            coarse, coarse_b, coarse_x
+        )
+
+        def cycle() -> None:
+            sums[:] = 0
+            _run(down)
+            np.negative(sums.sum(axis=0), out=coarse_b)
+            below()
+            _run(up)
+
+        return cycle
+
+    def _is_last(self, level: Level) -> bool:
+        """Whether factorising this level, and solving with it, costs little beside a cycle."""
+        A = level.A
+        if len(level.scale) <= _SMALL:
+            return True
+        if 3 * costs.substitution(A.entries) > 2 * self._iteration:
+            return False
+        forecast = costs.forecast(A.starts, A.columns, level.points, A.tile[0], stride=1)
+        return forecast.seconds < 10 * self._iteration and (
+            costs.substitution(forecast.entries) < 0.6 * self._iteration
+        )
+
+    def _factorise(self, level: Level, b: np.ndarray, x: np.ndarray) -> Callable[[], None]:
+        K = _csr(level.A)
+        pattern = Pattern(K, level.scale == 0, level.A.tile[0], level.points)
+        if not len(pattern.free):
+            return lambda: None
+        system = System(K, pattern, self._symmetric, np.zeros(len(b), int))
+        factors = factors_for(system)
+        factors.prepare(system)
+        return lambda: np.copyto(x, factors.solve(b))
+
+
+def _run(steps: list) -> None:
+    for calls in steps:
+        run_parallel(calls)
+
+
+def _csr(A: Tiles) -> sparse.csr_array:
+    size = A.rows * A.tile[0]
+    tiled = sparse.bsr_array((A.values.reshape(-1, *A.tile), A.columns, A.starts), (size, size))
+    tiled.sort_indices()
+    return tiled.tocsr()
