@@ -61,7 +61,7 @@ def box(
         number = np.cumsum(used, dtype=np.int32) - 1
         points, cells = points[used], number[cells]
         sets = {name: number[nodes[used[nodes]]] for name, nodes in sets.items()}
-    return Mesh(points, {kind.name: cells}, sets, _upright=True)
+    return Mesh(points, {kind.name: cells}, sets, _tangled=())
 
 
 def _per_axis(value: Any, dim: int, name: str) -> np.ndarray:

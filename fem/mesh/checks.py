@@ -7,8 +7,11 @@ import numpy as np
 
 from fem.basis import cell
 from fem.mesh.geometry import orientations
+from fem.mesh.labels import Labels
 from fem.mesh.regions import Blocks, Group, nodes_in, of_dim, starts
 from fem.mesh.topology import first_of_each, match_rows
+
+_MOST_FOLDED = 0.05  # more than this share points to a wrong node order
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -84,22 +87,40 @@ def checked_blocks(blocks: Any, points: np.ndarray, what: str = "") -> Blocks:
     return result
 
 
-def turn_upright(points: np.ndarray, blocks: Blocks, labels: np.ndarray | None) -> None:
-    """Mirror the wholly inverted cells in place, and refuse tangled ones."""
+def name_cells(numbers: np.ndarray, labels: Labels | None) -> str:
+    own = "" if labels is None else f" (labelled {listing(labels[numbers[:8]])} in the file)"
+    return f"cell {listing(numbers)}{own}"
+
+
+def turn_upright(
+    points: np.ndarray, blocks: Blocks, labels: Labels | None, lenient: bool
+) -> np.ndarray:
+    """Mirror the wholly inverted cells in place, and refuse tangled ones.
+
+    Mesh generators leave a few curved cells that fold over near an edge, though their corners and
+    centres are sound. If `lenient`, those are kept, and their numbers returned.
+    """
+    kept = []
     for (name, rows), start in zip(blocks.items(), starts(blocks).values()):
-        signs = orientations(points, name, rows)
+        kind, signs = cell(name), orientations(points, name, rows)
+        bad = np.flatnonzero(signs == 0)
+        if lenient and kind.order == 2 and 0 < len(bad) <= _MOST_FOLDED * len(rows):
+            straight = orientations(points, kind.shape, rows[bad, : kind.corners])
+            centre = orientations(points, name, rows[bad], centre_only=True)
+            signs[bad] = straight * (straight == centre)
         if not signs.all():
             bad = np.flatnonzero(signs == 0)
-            named = f"cell {listing(start + bad)}"
-            if labels is not None:
-                named += f" (labelled {listing(labels[start + bad])})"
-            centre = np.array2string(points[rows[bad[0]]].mean(axis=0), precision=4)
+            place = np.array2string(points[rows[bad[0]]].mean(axis=0), precision=4)
+            curved = " (in Gmsh, with Mesh.HighOrderOptimize = 1)" if kind.order == 2 else ""
             raise ValueError(
-                f"{name} {named}: tangled or of zero size, as the Jacobian vanishes or changes"
-                f" sign; the first lies at {centre}. Check the order of the nodes (VTK's), or"
-                " mesh that place again"
+                f"{name} {name_cells(start + bad, labels)}: tangled or of zero size, as the"
+                f" Jacobian vanishes or changes sign; the first lies at {place}. Check the order"
+                f" of the nodes, or mesh that place again{curved}"
             )
-        rows[signs < 0] = rows[signs < 0][:, cell(name).mirror]
+        inverted = np.flatnonzero(signs < 0)
+        rows[inverted] = rows[inverted][:, kind.mirror]
+        kept.append(start + bad)
+    return np.concatenate(kept)
 
 
 def checked_group(name: str, given: Any, points: np.ndarray, cells: Blocks) -> Group:

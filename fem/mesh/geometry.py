@@ -45,7 +45,9 @@ def measures(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
         curved = kind.dim < points.shape[1] and name not in _AFFINE  # a root: no rule is exact
         xi, weights = quadrature(name, degree + 8 * curved)
         for chunk, J in jacobians(points, name, nodes, xi):
-            result[chunk] = weights @ np.linalg.norm(oriented_measure(J), axis=0)
+            parts = oriented_measure(J)
+            density = parts[0] if len(parts) == 1 else np.linalg.norm(parts, axis=0)
+            result[chunk] = np.abs(weights @ density)
     return result
 
 
@@ -71,14 +73,16 @@ def _probes(name: str) -> np.ndarray:
     return np.concatenate([centre, kind.nodes, inner])
 
 
-def orientations(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
+def orientations(
+    points: np.ndarray, name: str, nodes: np.ndarray, centre_only: bool = False
+) -> np.ndarray:
     """For each cell 1, or -1 if it is wholly inverted, or 0 if it is tangled or has no size.
 
     The determinant may vanish at a node, as in collapsed and quarter-point cells.
     """
     result = np.ones(len(nodes), np.int8)
-    dim = cell(name).dim
-    for chunk, J in jacobians(points, name, nodes, _probes(name)) if dim else ():
+    probes = _probes(name)[: 1 if centre_only else None]
+    for chunk, J in jacobians(points, name, nodes, probes) if cell(name).dim else ():
         det = _signed(J)
         sign = np.sign(det[0])
         det = det * sign

@@ -1,30 +1,20 @@
 """The mesh: points, cells and named sets."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from fem.basis import cell
 from fem.mesh import checks, geometry, topology
 from fem.mesh.checks import frozen
+from fem.mesh.labels import Labels
 from fem.mesh.locate import Locator
 from fem.mesh.orders import change_order, spread_nodes
-from fem.mesh.regions import Group, Region, Selector, join, nodes_in, of_dim, starts
+from fem.mesh.regions import Fixed, Group, Region, Selector, Sets, join, nodes_in, of_dim, starts
 from fem.mesh.selection import Selections
-
-
-class _Fixed(dict):
-    """A dict that refuses changes."""
-
-    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
-        raise TypeError("a mesh cannot be changed; make a new one, as mesh.with_sets(...) does")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __reduce__(self) -> tuple:
-        return _Fixed, (dict(self),)
 
 
 class Mesh(Selections):
@@ -33,11 +23,13 @@ class Mesh(Selections):
     `.cells` keeps the types of the highest dimension, numbered block after block; the others are
     in `.lower`, and can be selected by their type's name. Each of `sets` is node indices, a mask,
     {type: connectivity}, a predicate (for nodes), `faces(p)`, `edges(p)`, `cells(p)` or a `Group`.
-    Inverted cells are turned, and tangled ones refused. Labels are a file's own numbers.
+    Inverted cells are turned, and tangled ones refused. From a file come its own
+    `node_labels` and `cell_labels`, and its `element_types`, as {name: cell numbers}.
     """
 
-    node_labels: np.ndarray | None
-    cell_labels: np.ndarray | None
+    tangled: np.ndarray  # numbers of the curved cells from a file that fold over near an edge
+    node_labels: Labels | None
+    cell_labels: Labels | None
 
     def __init__(
         self,
@@ -47,7 +39,9 @@ class Mesh(Selections):
         *,
         node_labels: Any = None,
         cell_labels: Any = None,
-        _upright: bool = False,  # the maker vouches for the Jacobians
+        element_types: Mapping[str, np.ndarray] | None = None,
+        _tangled: Any = None,  # given by a maker that has checked the Jacobians
+        _lenient: bool = False,
     ):
         points = checks.checked_points(points)
         blocks = checks.checked_blocks(cells, points)
@@ -56,21 +50,22 @@ class Mesh(Selections):
         dim = max(cell(name).dim for name in blocks)
         own = of_dim(blocks, dim)
         cell_labels = _checked_labels(cell_labels, sum(map(len, own.values())), "cell")
-        if not _upright:
-            checks.turn_upright(points, own, cell_labels)
-        groups: dict[str, Group] = {}
+        if _tangled is None:
+            _tangled = checks.turn_upright(points, own, cell_labels, _lenient)
         self.__dict__.update(
             points=points,
             dim=dim,
-            cells=_Fixed({name: frozen(rows) for name, rows in own.items()}),
-            lower=_Fixed({name: frozen(rows) for name, rows in blocks.items() if name not in own}),
-            sets=groups,
+            tangled=frozen(np.array(_tangled, dtype=np.intp)),
+            cells=Fixed({name: frozen(rows) for name, rows in own.items()}),
+            lower=Fixed({name: frozen(rows) for name, rows in blocks.items() if name not in own}),
+            sets=Sets(),
+            element_types=Fixed(element_types or {}),
             node_labels=_checked_labels(node_labels, len(points), "node"),
             cell_labels=cell_labels,
         )
         for name, given in (sets or {}).items():
-            groups[str(name)] = checks.checked_group(name, self._resolve(given), points, own)
-        self.__dict__["sets"] = _Fixed(groups)
+            group = checks.checked_group(name, self._resolve(given), points, own)
+            dict.__setitem__(self.sets, str(name), group)  # later sets may refer to it
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("a mesh cannot be changed; make a new one with fem.Mesh(...)")
@@ -79,10 +74,23 @@ class Mesh(Selections):
         blocks = ", ".join(f"{len(rows):,} {name}" for name, rows in self.cells.items())
         quality = self.quality()
         sets = f"; sets {checks.listing(list(self.sets), 12)}" if self.sets else ""
+        if len(self.tangled):
+            sets = f"; tangled {checks.name_cells(self.tangled, self.cell_labels)}{sets}"
         return (
             f"<Mesh in {self.points.shape[1]}-D: {len(self.points):,} nodes, {blocks}; quality"
             f" {quality.min():.2f} at worst, {np.median(quality):.2f} median{sets}>"
         )
+
+    def warn_if_tangled(self, region: Region) -> None:
+        """Name the folded cells in a region that is about to be integrated over."""
+        if len(self.tangled) and region.numbers:
+            folded = np.intersect1d(self.tangled, np.concatenate(list(region.numbers.values())))
+            if len(folded):
+                warnings.warn(
+                    f"the Jacobian changes sign in {checks.name_cells(folded, self.cell_labels)},"
+                    " so stresses there mean little; fem.untangle(mesh) straightens those cells",
+                    stacklevel=3,
+                )
 
     def measure(self, on: Any = None) -> float:
         """The volume, area or length of the mesh or of a selection."""
@@ -115,7 +123,8 @@ class Mesh(Selections):
             {**self.sets, **(sets or {}), **more},
             node_labels=self.node_labels,
             cell_labels=self.cell_labels,
-            _upright=True,
+            element_types=self.element_types,
+            _tangled=self.tangled,
         )
 
     def with_order(self, order: int, serendipity: bool = False) -> "Mesh":
@@ -142,9 +151,15 @@ class Mesh(Selections):
             points,
             {**cells, **join(lower)},
             sets,
-            node_labels=None if labels is None else _padded(labels, len(points)),
-            cell_labels=None if self.cell_labels is None else self.cell_labels[number.argsort()],
-            _upright=all(cell(name).order == 1 for name in self.cells),
+            node_labels=None if labels is None else labels.take(np.arange(len(points))),
+            cell_labels=None
+            if self.cell_labels is None
+            else self.cell_labels.take(number.argsort()),
+            element_types={
+                name: np.sort(number[some]) for name, some in self.element_types.items()
+            },
+            _tangled=() if all(cell(name).order == 1 for name in self.cells) else None,
+            _lenient=True,
         )
 
     def _spread(self, nodes: np.ndarray, cells: dict, lower: dict, size: int) -> np.ndarray:
@@ -172,13 +187,7 @@ class Mesh(Selections):
         return Locator(self.points, self.cells)
 
 
-def _checked_labels(labels: Any, count: int, noun: str) -> np.ndarray | None:
-    if labels is not None and np.shape(labels) != (count,):
+def _checked_labels(labels: Any, count: int, noun: str) -> Labels | None:
+    if labels is not None and len(labels) != count:
         raise ValueError(f"{noun}_labels needs one entry for each of the {count} {noun}s")
-    return None if labels is None else frozen(np.array(labels))
-
-
-def _padded(labels: np.ndarray, count: int) -> np.ndarray:
-    """New nodes have no label in the file: -1, or empty text."""
-    blank = "" if labels.dtype.kind == "U" else -1
-    return np.concatenate([labels, np.full(count - len(labels), blank)])
+    return labels if labels is None or isinstance(labels, Labels) else Labels(labels)

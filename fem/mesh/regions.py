@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -46,6 +46,39 @@ class Group:
         return f"<{', '.join(held) or 'empty'}>"
 
 
+class Fixed(dict):
+    """A dict that refuses changes."""
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("a mesh cannot be changed; make a new one, as mesh.with_sets(...) does")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple:
+        return type(self), (dict(self),)
+
+
+class Sets(Fixed):
+    """Groups by name. Case, and the instance in "instance.set", matter only to tell sets apart."""
+
+    def matches(self, name: str) -> list[str]:
+        if super().__contains__(name):
+            return [name]
+        name = name.casefold()
+        whole = [known for known in self if known.casefold() == name]
+        return whole or [
+            known for known in self if known.casefold().partition(".")[2] == name != ""
+        ]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and len(self.matches(name)) == 1
+
+    def __missing__(self, name: str) -> Group:
+        if name not in self:
+            raise KeyError(name)
+        return self[self.matches(name)[0]]
+
+
 @dataclass(frozen=True)
 class Selector:
     """A choice of cells, faces or edges, by a predicate or from a named set."""
@@ -57,17 +90,20 @@ class Selector:
         return f"{self.kind}({describe(self.where)})"
 
 
-def faces(where: Callable[[np.ndarray], Any] | str = "boundary") -> Selector:
-    """The boundary faces (in 2-D, edges) whose nodes all pass a predicate, or a set's faces."""
+def faces(where: Callable[[np.ndarray], Any] | str | int | None = None) -> Selector:
+    """The boundary faces (in 2-D, edges) whose nodes all pass a predicate, or a set's faces.
+
+    With no argument, the whole boundary.
+    """
     return Selector("faces", where)
 
 
-def edges(where: Callable[[np.ndarray], Any] | str = "boundary") -> Selector:
+def edges(where: Callable[[np.ndarray], Any] | str | int | None = None) -> Selector:
     """The edges on the boundary whose nodes all pass a predicate, or a set's edges."""
     return Selector("edges", where)
 
 
-def cells(where: Callable[[np.ndarray], Any] | str) -> Selector:
+def cells(where: Callable[[np.ndarray], Any] | str | int) -> Selector:
     """The cells of a set whose name also stands for faces or nodes."""
     return Selector("cells", where)
 

@@ -10,7 +10,17 @@ from fem.basis import cell
 from fem.mesh import topology
 from fem.mesh.checks import checked_choice, listing
 from fem.mesh.pointwise import at_each
-from fem.mesh.regions import Blocks, Group, Region, Selector, describe, nodes_in, of_dim, starts
+from fem.mesh.regions import (
+    Blocks,
+    Group,
+    Region,
+    Selector,
+    Sets,
+    describe,
+    nodes_in,
+    of_dim,
+    starts,
+)
 
 
 class Selections:
@@ -19,7 +29,8 @@ class Selections:
     points: np.ndarray
     cells: Mapping[str, np.ndarray]
     lower: Mapping[str, np.ndarray]
-    sets: Mapping[str, Group]
+    sets: Sets
+    element_types: Mapping[str, np.ndarray]
     dim: int
 
     def select(self, on: Any = None) -> Region:
@@ -71,7 +82,7 @@ class Selections:
         return topology.boundary(self.cells)
 
     def _group(self, name: str) -> Group:
-        if name in self.sets:
+        if name in self.sets.keys():  # noqa: SIM118  (the exact spelling only)
             return self.sets[name]
         if name == "boundary":
             return Group(lower=self._boundary)
@@ -79,9 +90,13 @@ class Selections:
             return Group(lower={name: self.lower[name]})
         if name in self.cells:
             return Group(cells=starts(self.cells)[name] + np.arange(len(self.cells[name])))
-        alike = [known for known in self.sets if known.casefold() == name.casefold()]
+        alike = self.sets.matches(name)
         if len(alike) == 1:
             return self.sets[alike[0]]
+        if alike:
+            raise ValueError(f"{name!r} could mean any of {listing(alike)}; give the whole name")
+        if name in self.element_types:
+            return Group(cells=self.element_types[name])
         known = [repr(known) for known in dict.fromkeys([*self.sets, "boundary"])]
         raise ValueError(f"the mesh has no set {name!r}; its sets are {listing(known, 60)}")
 
@@ -110,14 +125,19 @@ class Selections:
 
     def _part(self, where: Any, dim: int, kind: str) -> Region:
         """The entities of one dimension that a set lists, or else that its nodes make up."""
+        if where is None and dim == self.dim - 1:
+            return Region(dim, self._boundary)
+        if isinstance(where, int | np.integer):
+            where = str(where)
         if isinstance(where, str):
             group = self._group(where)
             if dim == self.dim and group.cells is not None:
                 return self._own(group.cells)
             if listed := of_dim(group.lower, dim):
-                outward = dim != self.dim - 1 or (where == "boundary" and where not in self.sets)
+                outward = dim != self.dim - 1 or group.lower is self.__dict__.get("_boundary")
                 return Region(dim, listed if outward else self._outward(listed))
-        within = topology.mask_of(len(self.points), self._nodes(where))
+        nodes = np.arange(len(self.points)) if where is None else self._nodes(where)
+        within = topology.mask_of(len(self.points), nodes)
         if dim == self.dim:
             passing = [within[rows].all(axis=1) for rows in self.cells.values()]
             return self._own(np.flatnonzero(np.concatenate(passing)))

@@ -72,18 +72,23 @@ def sides(blocks: Mapping[str, np.ndarray], kind: str, within: np.ndarray | None
     return Sides(join(rows), join(owners), join(local))
 
 
-def boundary(blocks: Mapping[str, np.ndarray], within: np.ndarray | None = None) -> Blocks:
+def outer_sides(blocks: Mapping[str, np.ndarray], within: np.ndarray | None = None) -> Sides:
     """The faces that belong to one cell only, oriented outward."""
-    found = sides(blocks, "faces", within).rows
-    outer = []
-    for shape in dict.fromkeys(cell(name).shape for name in found):
+    found = sides(blocks, "faces", within)
+    outer = {}
+    for shape in dict.fromkeys(cell(name).shape for name in found.rows):
         # Cells of different orders may meet, so faces are compared by their corners.
-        alike = {name: rows for name, rows in found.items() if cell(name).shape == shape}
+        alike = {name: rows for name, rows in found.rows.items() if cell(name).shape == shape}
         corners = join((shape, rows[:, : cell(shape).corners]) for rows in alike.values())
         alone = _occurs_once(row_keys(corners[shape]))
         for (name, rows), start in zip(alike.items(), starts(alike).values()):
-            outer.append((name, rows[alone[start : start + len(rows)]]))
-    return join(outer)
+            outer[name] = np.flatnonzero(alone[start : start + len(rows)])
+    parts = found.rows, found.owners, found.local
+    return Sides(*(join((name, part[name][outer[name]]) for name in outer) for part in parts))
+
+
+def boundary(blocks: Mapping[str, np.ndarray], within: np.ndarray | None = None) -> Blocks:
+    return outer_sides(blocks, within).rows
 
 
 def _occurs_once(keys: np.ndarray) -> np.ndarray:

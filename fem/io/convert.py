@@ -1,0 +1,99 @@
+"""To and from meshio and PyVista, and the formats that meshio reads right."""
+
+import contextlib
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fem.basis import CELL_NAMES
+from fem.io.draft import Draft, split_by
+from fem.io.errors import refusal, require
+from fem.io.results import Cells, Fields, prepare
+from fem.mesh import Mesh
+
+
+def _meshio() -> Any:
+    import meshio
+
+    for name in ("wedge15", "pyramid13"):  # missing from its table, which raises a KeyError
+        meshio._mesh.topological_dimension.setdefault(name, 3)
+    return meshio
+
+
+def to_meshio(
+    points: Any, cells: Cells, point_data: Fields = None, cell_data: Fields = None
+) -> Any:
+    """A `meshio.Mesh`, with three coordinates and flat tensors as its writers need."""
+    results = prepare(points, cells, point_data, cell_data)
+    ends = np.cumsum([len(rows) for _, rows in results.cells])[:-1]
+    by_block = {name: np.split(values, ends) for name, values in results.cell_data.items()}
+    return _meshio().Mesh(results.points, results.cells, results.point_data, by_block)
+
+
+def to_pyvista(
+    points: Any, cells: Cells, point_data: Fields = None, cell_data: Fields = None
+) -> Any:
+    """A `pyvista.UnstructuredGrid`."""
+    pyvista = require("pyvista", "pyvista", "to_pyvista")
+    results = prepare(points, cells, point_data, cell_data)
+    sizes = results.sizes()
+    listed = np.insert(results.connectivity().astype(np.int64), np.cumsum(sizes) - sizes, sizes)
+    grid = pyvista.UnstructuredGrid(listed, results.types(), results.points)
+    for target, fields in (
+        (grid.point_data, results.point_data),
+        (grid.cell_data, results.cell_data),
+    ):
+        for name, values in fields.items():
+            target[name] = values.copy()
+    return grid
+
+
+def from_meshio(mesh: Any, dim: int | None = None) -> Mesh:
+    """A `Mesh` with the cells, sets and integer cell fields of a `meshio.Mesh`."""
+    return _draft(mesh, "the meshio.Mesh").finish(dim)
+
+
+def read(path: Path) -> Draft:
+    suffix = path.suffix.lower()[1:]
+    reader = getattr(_meshio(), "medit" if suffix == "meshb" else suffix).read
+    said = io.StringIO()
+    with contextlib.redirect_stderr(said), contextlib.redirect_stdout(said):
+        with warnings.catch_warnings(action="ignore"):
+            mesh = reader(str(path))
+    # meshio only prints that it skipped cells, or that the file ended early.
+    complaint = " ".join(said.getvalue().split())
+    if "cannot handle" in complaint or "End-of-file" in complaint:
+        raise refusal(path, f"{complaint} Export the whole mesh, with cells of order 1 or 2")
+    return _draft(mesh, path)
+
+
+def _draft(mesh: Any, source: Path | str) -> Draft:
+    draft = Draft(source)
+    draft.add_nodes(np.asarray(mesh.points, dtype=float))
+    for block in mesh.cells:
+        if block.type not in CELL_NAMES:
+            cause = f"cells of type {block.type} are not supported"
+            raise refusal(source, f"{cause}; use {', '.join(CELL_NAMES)}")
+    tags = mesh.cell_data.get("gmsh:physical")
+    numbers = [draft.add_elements(block.type, block.data) for block in mesh.cells]
+    for name, nodes in mesh.point_sets.items():
+        draft.node_sets[name].append(np.asarray(nodes))
+    for name, members in mesh.cell_sets.items():
+        for block, some in zip(numbers, members):
+            if some is not None and len(some) and name != "gmsh:bounding_entities":
+                draft.element_sets[name].append(block[np.asarray(some)])
+    if tags is not None:
+        names = {tuple(np.ravel(key).tolist()): name for name, key in mesh.field_data.items()}
+        for block, some, values in zip(mesh.cells, numbers, tags):
+            for tag, members in split_by(np.ravel(values), some):
+                draft.element_sets[names.get((tag, block.dim), str(tag))].append(members)
+    for field, values in mesh.cell_data.items():
+        if field == "medit:ref":
+            for tag, members in split_by(np.concatenate(values), np.concatenate(numbers)):
+                draft.element_sets[str(tag)].append(members)
+        elif not field.startswith(("gmsh:", "obj:")):
+            draft.add_tags(field, np.concatenate(values), np.concatenate(numbers))
+    return draft
