@@ -22,14 +22,15 @@ class Banded(Factors):
 
     def __init__(self, pattern: Pattern):
         self.order = pattern.free
-        rows, columns = np.repeat(np.arange(pattern.size), pattern.lengths), pattern.indices
+        columns, indptr = pattern.indices_and_indptr
+        rows = np.repeat(np.arange(pattern.size), np.diff(indptr))
         self._entries = np.flatnonzero(~(pattern.fixed[rows] | pattern.fixed[columns]))
         self._rows, self._columns = rows[self._entries], columns[self._entries].astype(np.intp)
         orders = [pattern.free]
         if len(pattern.free) >= _REORDER_FROM:
             from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-            graph = sparse.csr_array((np.ones(len(columns), bool), columns, pattern.indptr))
+            graph = sparse.csr_array((np.ones(len(columns), bool), columns, indptr))
             graph.resize(pattern.size, pattern.size)
             orders.append(pattern.free[reverse_cuthill_mckee(graph[self.order][:, self.order])])
         self.order = min(orders, key=lambda order: self._width(order, pattern.size))

@@ -59,14 +59,13 @@ class Forecast:
         return factorisation(self.flops, self.entries)
 
 
-def forecast(
-    starts: np.ndarray, columns: np.ndarray, points: np.ndarray, block: int, stride: int
-) -> Forecast:
-    """Dissects a graph by planes, following one half each time. It has `stride` rows to a point."""
+def forecast(starts: np.ndarray, columns: np.ndarray, points: np.ndarray, block: int) -> Forecast:
+    """Dissects a graph of tiles by planes, following one half each time."""
     domain, domains, rim = np.arange(len(points)), 1, 0.0
     flops = entries = front = 0.0
+    coordinates = np.ascontiguousarray(points.T)
     while len(domain) > 32:
-        cuts = [_cut(starts, columns, stride, domain, x[domain]) for x in points.T]
+        cuts = [_cut(starts, columns, domain, x[domain]) for x in coordinates]
         cut, halves = min(cuts, key=lambda each: each[0])
         cut *= block
         flops += domains * cut * (cut**2 / 3 + cut * rim + rim**2)
@@ -78,19 +77,19 @@ def forecast(
 
 
 def _cut(
-    starts: np.ndarray, columns: np.ndarray, stride: int, domain: np.ndarray, x: np.ndarray
+    starts: np.ndarray, columns: np.ndarray, domain: np.ndarray, x: np.ndarray
 ) -> tuple[float, list[np.ndarray]]:
     """The size of a separator at the median of x, estimated from a sample, and the two halves."""
     middle = len(domain) // 2
     ordered = domain[np.argsort(x, kind="stable")]
-    beyond = np.zeros(len(starts) // stride, bool)
+    beyond = np.zeros(len(starts) // bool)
     beyond[ordered[middle:]] = True
     near = ordered[max(0, middle - 4 * int(len(domain) ** (2 / 3))) : middle]
-    rows = near[np.linspace(0, len(near) - 1, min(len(near), _SAMPLES)).astype(int)] * stride
-    lengths = (starts[rows + 1] - starts[rows]) // stride
+    rows = near[np.linspace(0, len(near) - 1, min(len(near), _SAMPLES)).astype(int)]
+    lengths = starts[rows + 1] - starts[rows]
     row = np.repeat(np.arange(len(rows)), lengths)
     within = np.arange(len(row)) - (np.cumsum(lengths) - lengths)[row]
-    crossing = beyond[columns[starts[rows][row] + within * stride] // stride]
+    crossing = beyond[columns[starts[rows][row] + within]]
     # A vertex with few links across the plane can usually be left out of the separator.
     share = np.minimum(1, 3 * np.bincount(row, crossing, len(rows)) / np.maximum(lengths, 1))
     size = share.mean() * len(near) if x.min() < x.max() else len(domain)

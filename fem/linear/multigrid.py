@@ -47,7 +47,7 @@ class Multigrid(Method):
         A, scale = system.tiles, system.scale
         modes = np.reshape(self._layout.near_null_space(), (len(scale), -1))
         modes = np.ascontiguousarray(modes * unscale(system, np.ones(len(scale)))[:, None])
-        points = system.pattern.positions[:: A.tile[0]]
+        points = system.pattern.points
         stiffness = abs(system.diagonal).reshape(A.rows, -1) @ np.ones(A.tile[0])
         modes = modes.reshape(A.rows, A.tile[0], -1)
         level = Level(A, scale, modes, points, stiffness, sweep_order(points))
@@ -104,7 +104,7 @@ class Multigrid(Method):
             return True
         if 3 * costs.substitution(A.entries) > 2 * self._iteration:
             return False
-        forecast = costs.forecast(A.starts, A.columns, level.points, A.tile[0], stride=1)
+        forecast = costs.forecast(A.starts, A.columns, level.points, A.tile[0])
         return forecast.seconds < 10 * self._iteration and (
             costs.substitution(forecast.entries) < 0.6 * self._iteration
         )
@@ -114,7 +114,7 @@ class Multigrid(Method):
         pattern = Pattern(K, level.scale == 0, level.A.tile[0], level.points)
         if not len(pattern.free):
             return lambda: None
-        system = System(K, pattern, self._symmetric, np.zeros(len(b), int))
+        system = System(K.data, pattern, self._symmetric, np.zeros(len(b), int))
         factors = factors_for(system)
         factors.prepare(system)
         return lambda: np.copyto(x, factors.solve(b))

@@ -15,11 +15,11 @@ def group_graph(
     pattern: Pattern, multipliers: np.ndarray
 ) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
     """Merges free unknowns with equal rows. Gives their graph, each one's group, and a member."""
-    free, size = pattern.free, pattern.size
-    ones = np.ones(len(pattern.indices), bool)
-    links = sparse.csr_array((ones, pattern.indices, pattern.indptr), (size, size))
+    free, size = pattern.free, pattern.size // pattern.block
+    ones = np.ones(len(pattern.columns), bool)
+    links = sparse.csr_array((ones, pattern.columns, pattern.starts), (size, size))
     tags = np.random.default_rng(0).integers(1 << 63, size=size, dtype=np.uint64)
-    sums = links @ tags
+    sums = np.repeat(links @ tags, pattern.block)
     sums[multipliers] += np.uint64(1)
     _, group = np.unique(sums[free], return_inverse=True)
     by_group = np.argsort(group, kind="stable")
@@ -28,8 +28,9 @@ def group_graph(
     # Groups keep the unknowns' own order, which is usually kind to the cache.
     leaders = np.sort(by_group[leads])
     group[by_group] = np.searchsorted(leaders, by_group[leads])[np.cumsum(leads) - 1]
-    members = sparse.csr_array((ones[:1].repeat(len(free)), (free, group)), (size, len(leaders)))
-    graph = links[free[leaders]] @ members
+    nodes = free // pattern.block
+    members = sparse.csr_array((np.ones(len(free), bool), (nodes, group)), (size, len(leaders)))
+    graph = links[nodes[leaders]] @ members
     graph = (graph + graph.T) > sparse.eye_array(len(leaders), dtype=bool)
     return sparse.csr_array(graph), group, free[leaders]
 

@@ -1,93 +1,111 @@
-"""What stays the same from one matrix of an analysis to the next."""
+"""The forms that a matrix comes in, and what stays the same from one matrix to the next."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from fado.codegen import Builder, run_parallel
 from fem.linear.costs import Forecast, forecast
-from fem.linear.tiles import compiled, share, threads_for
+
+
+@dataclass(frozen=True)
+class TiledMatrix:
+    """A CSR matrix of full square tiles, with one column index to a tile instead of one to an entry.
+
+    Block row i has the block columns `columns[starts[i]:starts[i + 1]]`, in ascending order.
+    """
+
+    starts: np.ndarray
+    columns: np.ndarray
+    data: np.ndarray
+    """The values, in CSR's order."""
+    block: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return ((len(self.starts) - 1) * self.block,) * 2
+
+    def tocsr(self) -> sparse.csr_array:
+        return sparse.csr_array(
+            (self.data, *_expand(self.starts, self.columns, self.block)), self.shape
+        )
+
+
+Matrix = TiledMatrix | sparse.csr_array
 
 
 class Pattern:
-    """Where a matrix has entries, and which of its unknowns are fixed."""
+    """Where a matrix has tiles, and which of its unknowns are fixed."""
 
-    def __init__(self, K: sparse.csr_array, fixed: np.ndarray, block: int, points: np.ndarray):
-        self.size, self.indptr, self.indices = K.shape[0], K.indptr, K.indices
-        self.fixed, self.points, self._block = fixed.copy(), points, block
+    def __init__(self, K: Matrix, fixed: np.ndarray, block: int, points: np.ndarray):
+        self.size, self.fixed, self._source = K.shape[0], fixed.copy(), _structure(K)
         self.held, self.free = np.flatnonzero(fixed), np.flatnonzero(~fixed)
-        self.lengths = np.diff(K.indptr)
-        in_order = K.indptr[0] == 0 and self.lengths.min(initial=0) >= 0
-        complete = len(self.lengths) == self.size and K.indptr[-1] == len(K.indices)
-        largest = K.indices.view(f"u{K.indices.itemsize}").max(initial=0)
-        if not (in_order and complete and largest < max(self.size, 1)):
+        starts, columns = self._source
+        self.block = K.block if isinstance(K, TiledMatrix) else 1
+        rows, in_order = self.size // self.block, starts[0] == 0 and (np.diff(starts) >= 0).all()
+        complete = len(starts) == rows + 1 and starts[-1] == len(columns)
+        largest = columns.view(f"u{columns.itemsize}").max(initial=0)
+        if not (in_order and complete and largest < max(rows, 1)):
             raise ValueError("the matrix's row pointers or column indices are out of range")
+        if self.block == 1:
+            self.indices_and_indptr = columns, starts
+            if block > 1 and (tiles := _contract(starts, columns, block)):
+                (starts, columns), self.block = tiles, block
+        self.starts = np.ascontiguousarray(starts, np.int64)
+        self.columns = np.ascontiguousarray(columns, np.int32)
+        self.entries = len(columns) * self.block**2
+        self.points = points[np.arange(0, self.size, self.block) // block]
 
-    def matches(self, K: sparse.csr_array, fixed: np.ndarray) -> bool:
-        return (
-            _same(K.indptr, self.indptr)
-            and _same(K.indices, self.indices)
-            and (_same(fixed, self.fixed))
-        )
+    def matches(self, K: Matrix, fixed: np.ndarray) -> bool:
+        return all(map(_same, (*_structure(K), fixed), (*self._source, self.fixed)))
 
     @cached_property
-    def positions(self) -> np.ndarray:
-        """The position of each unknown."""
-        return np.repeat(self.points, self._block, axis=0)
+    def indices_and_indptr(self) -> tuple[np.ndarray, np.ndarray]:
+        return _expand(self.starts, self.columns, self.block)
 
     @cached_property
     def forecast(self) -> Forecast:
-        return forecast(self.indptr, self.indices, self.points, self._block, stride=self._block)
+        return forecast(self.starts, self.columns, self.points, self.block)
 
     @cached_property
     def diagonal(self) -> np.ndarray | None:
         """Where the diagonal lies among the values, if bisection finds all of it."""
-        if not self.lengths.all():
+        lengths, block = np.diff(self.starts), self.block
+        if not lengths.all():
             return None
-        block = self._block
-        rows, low = np.arange(0, self.size, block), self.indptr[:-1:block].astype(np.int64)
-        last = self.indptr[1::block] - 1
-        for power in reversed(range(int(self.lengths.max(initial=0)).bit_length())):
-            trial = np.minimum(low + (1 << power), last)
-            low = np.where(self.indices[trial] <= rows, trial, low)
-        found = self.indptr[:-1] + np.add.outer(low - self.indptr[:-1:block], range(block)).ravel()
-        inside = (found < self.indptr[1:]).all()
-        return found if inside and (self.indices[found] == np.arange(self.size)).all() else None
+        rows, first, last = np.arange(len(lengths)), self.starts[:-1], self.starts[1:] - 1
+        found = first
+        for power in reversed(range(int(lengths.max(initial=0)).bit_length())):
+            trial = np.minimum(found + (1 << power), last)
+            found = np.where(self.columns[trial] <= rows, trial, found)
+        if (self.columns[found] != rows).any():
+            return None
+        corners = (first * (block - 1) + found) * block
+        return (corners[:, None] + np.outer(lengths * block + 1, range(block))).ravel()
 
-    @cached_property
-    def tiling(self) -> tuple[int, np.ndarray, np.ndarray]:
-        """The size of the tiles that the pattern is made of, their row starts and columns."""
-        block, indptr = self._block, self.indptr.astype(np.int64)
-        lengths = self.lengths.reshape(-1, block)
-        if block > 1 and (lengths == lengths[:, :1] // block * block).all():
-            starts = indptr[::block] // block**2
-            columns = np.empty(starts[-1], np.int32)
-            parts = share(starts, threads_for(len(self.indices)))
-            faults = np.zeros((len(parts), 1), np.int64)
-            find = compiled(_tile_columns, block, self.indices.dtype.name)
-            calls = zip(faults, parts)
-            run_parallel([find.bind(starts, self.indices, columns, f, *part) for f, part in calls])
-            if not faults.any():
-                return block, starts, columns
-        return 1, indptr, self.indices.astype(np.int32, copy=False)
+
+def _structure(K: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    return (K.starts, K.columns) if isinstance(K, TiledMatrix) else (K.indptr, K.indices)
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    if a is b or a.__array_interface__ == b.__array_interface__:
-        return True
-    return np.array_equal(a, b)
+    return a is b or a.__array_interface__ == b.__array_interface__ or np.array_equal(a, b)
 
 
-def _tile_columns(block: int, dtype: str, k: Builder) -> None:
-    starts, indices, columns = k.array(np.int64), k.array(dtype), k.array(np.int32)
-    fault, mismatch = k.array(np.int64), k.variable(0)
-    with k.loop(k.integer(), k.integer()) as i:
-        start, length = starts[i], starts[i + 1] - starts[i]
-        with k.loop(0, length) as t:
-            corner = indices.offset((start * block + t) * block)
-            column = corner[0] // block
-            columns[start + t] = column
-            for a, c in np.ndindex(block, block):
-                mismatch.value |= corner[a * block * length + c] ^ (column * block + c)
-    fault[0] = mismatch.value
+def _expand(starts: np.ndarray, columns: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
+    integer = np.int32 if len(columns) * block**2 < 2**31 else np.int64
+    tiles, size = np.ones((len(columns), block, block), bool), (len(starts) - 1) * block
+    parts = tiles, columns.astype(integer, copy=False), starts.astype(integer)
+    expanded = sparse.bsr_array(parts, (size, size)).tocsr()
+    return expanded.indices, expanded.indptr
+
+
+def _contract(indptr: np.ndarray, indices: np.ndarray, block: int) -> tuple | None:
+    """The starts and columns of the tiles, if a pattern is made of them."""
+    lengths = np.diff(indptr).reshape(-1, block)
+    if (lengths != lengths[:, :1] // block * block).any():
+        return None
+    leading = np.repeat(np.arange(lengths.size) % block == 0, lengths.ravel() // block)
+    tiles = indptr[::block] // block**2, indices[::block][leading] // block
+    return tiles if np.array_equal(_expand(*tiles, block)[0], indices) else None

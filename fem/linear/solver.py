@@ -12,7 +12,7 @@ from fem.linear.errors import SingularMatrixError
 from fem.linear.goal import Goal
 from fem.linear.layout import Layout
 from fem.linear.method import Method
-from fem.linear.pattern import Pattern
+from fem.linear.pattern import Matrix, Pattern
 from fem.linear.plan import NAMES, Plan
 from fem.linear.system import System
 
@@ -36,18 +36,11 @@ class Solver:
         self._pace = 0.0  # its iterations per digit when it was fresh
         self._twin: Solver | None = None  # for transposes that `_current` cannot apply
 
-    def update(self, K: sparse.csr_array, fixed: np.ndarray, symmetric: bool) -> None:
+    def update(self, K: Matrix, fixed: np.ndarray, symmetric: bool) -> None:
         """Takes the next matrix, which must not change until the next update. Work is deferred."""
         layout, old = self.layout, self._system
-        K, fixed = (
-            K if isinstance(K, sparse.csr_array) else sparse.csr_array(K),
-            np.asarray(fixed, bool),
-        )
-        if (
-            K.shape != (layout.size,) * 2
-            or fixed.shape != (layout.size,)
-            or len(K.data) != len(K.indices)
-        ):
+        K, fixed = K if isinstance(K, Matrix) else sparse.csr_array(K), np.asarray(fixed, bool)
+        if K.shape != (layout.size,) * 2 or fixed.shape != (layout.size,):
             raise ValueError(
                 f"a {K.shape} matrix and {fixed.shape} mask do not fit {layout.size} unknowns"
             )
@@ -57,7 +50,7 @@ class Solver:
         else:
             pattern = Pattern(K, fixed, layout.block, layout.points)
             self._plan, self._current, self._probed = Plan(self.choice, layout), None, False
-        self._system, self._fresh = System(K, pattern, symmetric, layout.fields), False
+        self._system, self._fresh = System(K.data, pattern, symmetric, layout.fields), False
 
     @property
     def system(self) -> System:
@@ -65,11 +58,11 @@ class Solver:
             raise RuntimeError("the solver has no matrix: call update() first")
         return self._system
 
-    def multiply(self, x: np.ndarray) -> np.ndarray:
-        """K @ x, with the whole matrix."""
+    def multiply(self, x: np.ndarray, absolute: bool = False) -> np.ndarray:
+        """K @ x or abs(K) @ x, with the whole matrix."""
         if np.ndim(x) == 2:
-            return self._by_columns(self.multiply, x)
-        return self.system.multiply(self._vector(x))
+            return self._by_columns(lambda column: self.multiply(column, absolute), x)
+        return self.system.multiply(self._vector(x), "absolute" if absolute else "set")
 
     def solve(self, b: np.ndarray, rtol: float = 1e-10, transpose: bool = False) -> np.ndarray:
         """The x that is zero where fixed, with a true residual within `rtol` or within rounding."""
@@ -121,7 +114,7 @@ class Solver:
     def _solve_with_twin(self, b: np.ndarray, rtol: float) -> np.ndarray:
         twin = self._twin = self._twin or Solver(self.choice, self.layout)
         system = self.system
-        if twin._system is None or twin._system.K is not system.transposed.K:
+        if twin._system is None or twin._system.values is not system.transposed.K.data:
             twin.update(system.transposed.K, system.pattern.fixed, symmetric=False)
         return twin.solve(b, rtol)
 

@@ -21,7 +21,8 @@ class Structure:
 
     def __init__(self, pattern: Pattern, multipliers: np.ndarray):
         graph, group, leaders = group_graph(pattern, multipliers)
-        order = elimination_order(graph, pattern.positions[leaders], np.isin(leaders, multipliers))
+        points = pattern.points[leaders // pattern.block]
+        order = elimination_order(graph, points, np.isin(leaders, multipliers))
         count, sizes = len(order), np.bincount(group)
         parent, turn, subtree, scratch = np.full((4, count + 1), count)
         links = _links(graph, order)

@@ -19,14 +19,25 @@ _WEAK = 1e3
 class System:
     """The free part of a matrix. Vectors have full length, with zeros where they are fixed."""
 
-    def __init__(self, K: sparse.csr_array, pattern: Pattern, symmetric: bool, fields: np.ndarray):
-        self.K, self.pattern, self.symmetric, self.fields = K, pattern, symmetric, fields
-        self.values = np.ascontiguousarray(K.data, dtype=float)
+    def __init__(self, values: np.ndarray, pattern: Pattern, symmetric: bool, fields: np.ndarray):
+        if values.shape != (pattern.entries,):
+            raise ValueError(f"the matrix has {values.size} values for {pattern.entries} entries")
+        self.pattern, self.symmetric, self.fields = pattern, symmetric, fields
+        self.values = np.ascontiguousarray(values, dtype=float)
+
+    @cached_property
+    def K(self) -> sparse.csr_array:
+        return self._csr(self.values)
+
+    def _csr(self, values: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array(
+            (values, *self.pattern.indices_and_indptr), (self.pattern.size,) * 2
+        )
 
     @cached_property
     def tiles(self) -> Tiles:
-        block, starts, columns = self.pattern.tiling
-        return Tiles(starts, columns, self.values, (block, block), interleaved=True)
+        pattern = self.pattern
+        return Tiles(pattern.starts, pattern.columns, self.values, (pattern.block,) * 2, True)
 
     def multiply(self, x: np.ndarray, mode: str = "set") -> np.ndarray:
         """K x with the whole matrix, or |K| x if the mode is "absolute"."""
@@ -44,15 +55,15 @@ class System:
 
     @cached_property
     def _magnitudes(self) -> sparse.csr_array:
-        return sparse.csr_array((abs(self.values), self.K.indices, self.K.indptr), self.K.shape)
+        return self._csr(abs(self.values))
 
     @cached_property
     def transposed(self) -> "System":
         K, old = sparse.csr_array(self.K.T), self.pattern
         pattern = old
-        if not old.matches(K, old.fixed):
-            pattern = Pattern(K, old.fixed, 1, old.positions)
-        return System(K, pattern, self.symmetric, self.fields)
+        if not all(map(np.array_equal, (K.indices, K.indptr), old.indices_and_indptr)):
+            pattern = Pattern(K, old.fixed, old.block, old.points)
+        return System(K.data, pattern, self.symmetric, self.fields)
 
     def scaled_free_part(self) -> sparse.csr_array:
         free = self.pattern.free
