@@ -82,7 +82,7 @@ def _cut(
     """The size of a separator at the median of x, estimated from a sample, and the two halves."""
     middle = len(domain) // 2
     ordered = domain[np.argsort(x, kind="stable")]
-    beyond = np.zeros(len(starts) // bool)
+    beyond = np.zeros(len(starts), bool)
     beyond[ordered[middle:]] = True
     near = ordered[max(0, middle - 4 * int(len(domain) ** (2 / 3))) : middle]
     rows = near[np.linspace(0, len(near) - 1, min(len(near), _SAMPLES)).astype(int)]

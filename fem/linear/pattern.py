@@ -11,7 +11,7 @@ from fem.linear.costs import Forecast, forecast
 
 @dataclass(frozen=True)
 class TiledMatrix:
-    """A CSR matrix of full square tiles, with one column index to a tile instead of one to an entry.
+    """A CSR matrix of full square tiles, with a column index for each tile instead of each entry.
 
     Block row i has the block columns `columns[starts[i]:starts[i + 1]]`, in ascending order.
     """
