@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fado.codegen import Builder, run_parallel
+from fado.codegen import Builder, Register, run_parallel
 from fem.linear.galerkin import triple_product
 from fem.linear.singular import arbitrary
-from fem.linear.tiles import Tiles, compiled, padded, running_total
+from fem.linear.tiles import TileArguments, Tiles, compiled, padded, running_total, scaled_lines
 from fem.linear.vectors import dot
 
-_CONTRAST = 100.0  # nodes that differ more in stiffness belong to different parts
+_STRONG = 0.02**2  # the squared norm of a tile, over the norms of its two diagonal tiles
 _DEPENDENT = 1e-20  # what is left of a mode, squared, when the others have been taken out
 
 
@@ -25,8 +25,6 @@ class Level:
     modes: np.ndarray
     """The motions of little energy, as (nodes, block, modes)."""
     points: np.ndarray
-    stiffness: np.ndarray
-    """Zero for nodes that do not count."""
     order: np.ndarray
     """An order of the nodes that sweeps through the body."""
 
@@ -63,16 +61,14 @@ def to_corners(level: Level, interpolation: sparse.csr_array) -> tuple[Tiles, Le
     tiles = (weights[:, None] * ratios)[:, :, None] * np.eye(scale.shape[1])
     P, points = _single(interpolation.indptr, columns, tiles), level.points[corners]
     A, active = level.galerkin(P, len(corners)), np.sign(scale[corners]).ravel()
-    return P, Level(
-        A, active, level.modes[corners], points, level.stiffness[corners], sweep_order(points)
-    )
+    return P, Level(A, active, level.modes[corners], points, sweep_order(points))
 
 
 def aggregate(level: Level, inverses: np.ndarray) -> tuple[Tiles, Level] | None:
     """Smoothed aggregation, given the smoother's inverses. It uses up the level's modes."""
     A, (block, size) = level.A, level.modes.shape[1:]
     owner, found = np.full(A.rows, -1, np.int32), np.zeros(1, np.int64)
-    compiled(_aggregate)(A.starts, A.columns, level.order, level.stiffness, owner, found, A.rows)
+    compiled(_aggregate)(A.starts, A.columns, *_strengths(level), level.order, owner, found, A.rows)
     count, nodes = int(found[0]), np.flatnonzero(owner >= 0)
     if not 0 < count * size < 0.9 * np.count_nonzero(level.scale):
         return None
@@ -85,12 +81,18 @@ def aggregate(level: Level, inverses: np.ndarray) -> tuple[Tiles, Level] | None:
     jacobi = _single(np.arange(A.rows + 1), np.arange(A.rows), inverses * np.float32(-damping))
     P = triple_product(jacobi, A, level.scale, rough, (A.rows, count), smooth=True)
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.bincount(owner[nodes], values[nodes]) / sizes
-
-    points = np.column_stack([mean(x) for x in level.points.T])
+    points = np.column_stack([np.bincount(owner[nodes], x[nodes]) / sizes for x in level.points.T])
     active, order = np.sign(np.einsum("iaa->ia", modes)).ravel(), np.arange(count, dtype=np.int32)
-    return P, Level(level.galerkin(P, count), active, modes, points, mean(level.stiffness), order)
+    return P, Level(level.galerkin(P, count), active, modes, points, order)
+
+
+def _strengths(level: Level) -> tuple[np.ndarray, np.ndarray]:
+    """The squared norm of each tile, and the norm of each diagonal tile."""
+    norms, measure = np.empty(len(level.A.columns), np.float32), compiled(_measure, level.A.tile[0])
+    diagonal = np.zeros(level.A.rows, np.float32)
+    arrays = *level.A.arrays, level.scale, norms, diagonal
+    run_parallel([measure.bind(*arrays, *part) for part in level.A.shares()])
+    return norms, diagonal
 
 
 def _damping(level: Level, rough: Tiles, inverses: np.ndarray, size: int) -> float:
@@ -104,37 +106,45 @@ def _damping(level: Level, rough: Tiles, inverses: np.ndarray, size: int) -> flo
     return dot(step, force) / curvature if curvature else 0.0
 
 
+def _measure(block: int, k: Builder) -> None:
+    A, scale = TileArguments(k, (block, block), np.float64), k.array(np.float64)
+    norms, diagonal = k.array(np.float32), k.array(np.float32)
+    with k.loop(k.integer(), k.integer()) as i:
+        start, stop, lines_of = A.row(i)
+        with k.loop(start, stop) as t:
+            A.look_ahead(t)
+            squares = [line * line for line in scaled_lines(lines_of(t), scale, i, A.columns[t])]
+            norms[t] = square = sum(squares[1:], squares[0]).sum()
+            with k.when(A.columns[t] == i):
+                diagonal[i] = k.sqrt(square)
+
+
 def _aggregate(k: Builder) -> None:
-    """Free nodes gather their neighbours, if all are free. The others then join a neighbour."""
-    starts, columns, order = k.array(np.int64), k.array(np.int32), k.array(np.int32)
-    stiffness, owner, found, count = (
-        k.array(np.float64),
-        k.array(np.int32),
-        k.array(np.int64),
-        k.integer(),
-    )
+    """Nodes gather their strong neighbours, if all are free. The rest join their strongest."""
+    starts, columns = k.array(np.int64), k.array(np.int32)
+    norms, diagonal, order = k.array(np.float32), k.array(np.float32), k.array(np.int32)
+    owner, found, count = k.array(np.int32), k.array(np.int64), k.integer()
+
+    def strength(i: Register, t: Register) -> Register:
+        return norms[t].astype(np.float64) / diagonal[i] / diagonal[columns[t]]
+
     with k.loop(0, count) as p, k.when(owner[order[p]] < 0):
         i = order[p]
-        low, high = stiffness[i] / _CONTRAST, stiffness[i] * _CONTRAST
-        alike = lambda j: (stiffness[j] > low) & (stiffness[j] < high)
         t, company = k.variable(starts[i]), k.variable(0)
         with k.repeat_while(lambda: (t.value < starts[i + 1]) & (company.value >= 0)):
-            j = columns[t.value]
-            with k.when(alike(j)):
-                company.value = k.select(owner[j] < 0, company.value + 1, -1)
+            with k.when(strength(i, t.value) > _STRONG):
+                company.value = k.select(owner[columns[t.value]] < 0, company.value + 1, -1)
             t.value += 1
         with k.when(company.value > 1):
-            with k.loop(starts[i], starts[i + 1]) as u, k.when(alike(columns[u])):
+            with k.loop(starts[i], starts[i + 1]) as u, k.when(strength(i, u) > _STRONG):
                 owner[columns[u]] = found[0]
             found[0] += 1
-    with k.loop(0, count) as i, k.when((owner[i] < 0) & (stiffness[i] > 0)):
-        best = k.variable(np.inf)
+    with k.loop(0, count) as i, k.when(owner[i] < 0):
+        best = k.variable(_STRONG)
         with k.loop(starts[i], starts[i + 1]) as u:
-            j = columns[u]
-            ratio = stiffness[j] / stiffness[i]
-            unlike = ratio + 1 / ratio
-            with k.when((owner[j] >= 0) & (ratio > 1 / _CONTRAST) & (unlike < best.value)):
-                owner[i], best.value = -2 - owner[j], unlike  # marked, so that nothing joins it
+            j, link = columns[u], strength(i, u)
+            with k.when((owner[j] >= 0) & (link > best.value)):
+                owner[i], best.value = -2 - owner[j], link  # marked, so that nothing joins it
     with k.loop(0, count) as i, k.when(owner[i] < -1):
         owner[i] = -2 - owner[i]
 

@@ -110,6 +110,7 @@ def _triple_product(height: int, middle: int, width: int, k: Builder) -> None:
             lines = [tile.load(a * height, height) * scale[i * middle + a] for a in range(middle)]
             start, stop, lines_of = A.row(i)
             with k.loop(start, stop) as t:
+                A.look_ahead(t)
                 inner.add_product(A.columns[t], lines_of(t), lines)
         with inner.drain(0) as (j, tile):
             lines = [tile.offset(a * height) for a in range(middle)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from fado.codegen import run_parallel
+from fado.codegen import Call, run_parallel
 from fem.linear import costs
 from fem.linear.coarsening import Level, aggregate, sweep_order, to_corners
 from fem.linear.direct import factors_for
@@ -15,7 +15,7 @@ from fem.linear.pattern import Pattern
 from fem.linear.singular import unscale
 from fem.linear.smoother import Smoother
 from fem.linear.system import System
-from fem.linear.tiles import Tiles, padded
+from fem.linear.tiles import Tiles, padded, register_width
 
 _SMALL = 600  # unknowns, which are always factorised
 
@@ -48,9 +48,8 @@ class Multigrid(Method):
         modes = np.reshape(self._layout.near_null_space(), (len(scale), -1))
         modes = np.ascontiguousarray(modes * unscale(system, np.ones(len(scale)))[:, None])
         points = system.pattern.points
-        stiffness = abs(system.diagonal).reshape(A.rows, -1) @ np.ones(A.tile[0])
         modes = modes.reshape(A.rows, A.tile[0], -1)
-        level = Level(A, scale, modes, points, stiffness, sweep_order(points))
+        level = Level(A, scale, modes, points, sweep_order(points))
         corners = self._layout.coarse_space()
         fits = corners is not None and corners.shape[1] < corners.shape[0] == A.rows
         self._b, self._x = padded(len(scale)), padded(len(scale))
@@ -70,30 +69,30 @@ class Multigrid(Method):
         self, level: Level, b: np.ndarray, x: np.ndarray, corners: sparse.csr_array | None = None
     ) -> Callable[[], None]:
         """A function that puts an approximate solution for this level's b into its x."""
-        smoother = Smoother(level.A, level.scale, level.order)
-        down, up = smoother.sweep(b, x, backwards=False), smoother.sweep(b, x, backwards=True)
+        smoother = Smoother(level.A, level.scale, level.order, self._symmetric)
+        down, up, surplus = smoother.sweep(b, x, 1), smoother.sweep(b, x, -1), smoother.surplus
         found = (
             aggregate(level, smoother.inverses) if corners is None else to_corners(level, corners)
         )
         if found is None:
-            return lambda: _run(down + up)
-        (P, coarse), surplus = found, padded(len(b))
+            return lambda: _run(down, surplus) or _run(up, surplus)
+        P, coarse = found
         coarse_b, coarse_x = padded(len(coarse.scale)), padded(len(coarse.scale))
-        sums = np.zeros((len(P.shares()), len(coarse_b) + 16), np.float32)[:, :-16]
-        # After a forward sweep from zero, the residual is minus the upper triangle's product.
-        down += [smoother.upper.products(x, surplus, rows=smoother.order)]
-        down += [P.transposed_products(surplus, sums)]
+        sums = np.zeros((len(P.shares()), coarse.A.rows, register_width(P.tile[1])), np.float32)
+        # After a forward sweep from zero, the residual is minus the surplus.
+        down.append(P.transposed_products(surplus, sums))
         up.insert(0, P.products(coarse_x, x, "add"))
+        width = P.tile[1]
         below = (self._factorise if self._is_last(coarse) else self._build)(
             coarse, coarse_b, coarse_x
         )
 
         def cycle() -> None:
-            sums[:] = 0
-            _run(down)
-            np.negative(sums.sum(axis=0), out=coarse_b)
+            sums.fill(0)
+            _run(down, surplus)
+            np.negative(sums.sum(axis=0)[:, :width], out=coarse_b.reshape(-1, width))
             below()
-            _run(up)
+            _run(up, surplus)
 
         return cycle
 
@@ -120,7 +119,8 @@ class Multigrid(Method):
         return lambda: np.copyto(x, factors.solve(b))
 
 
-def _run(steps: list) -> None:
+def _run(steps: list[list[Call]], surplus: np.ndarray) -> None:
+    surplus.fill(0)
     for calls in steps:
         run_parallel(calls)
 

@@ -4,115 +4,141 @@ from itertools import pairwise
 
 import numpy as np
 
-from fado.codegen import Array, Builder, Call, run_parallel
+from fado.codegen import Array, Builder, Call, Register, run_parallel
 from fem.linear.tiles import (
-    RowSums,
     TileArguments,
     Tiles,
+    add_transposed_row,
     compiled,
     padded,
+    register_width,
+    row_product,
     running_total,
+    scaled_lines,
     threads_for,
 )
 
+_NOT_SUBNORMAL = 1e-24  # added to results, because some processors crawl on subnormal numbers
 _SMALLEST_PIVOT = 1e-14
 
 
 class Smoother:
-    """The scaled matrix as its diagonal tiles' inverses and two triangles, in the sweep's order.
+    """The scaled matrix as its diagonal tiles' inverses and its lower triangle in the sweep's order.
 
-    The nodes are cut into slabs so thick that only adjacent ones touch. Threads sweep the even
-    slabs side by side, and then the odd ones.
+    A sweep reads that triangle once: it gathers along each row, and scatters along it for the
+    upper triangle, whose values are stored only if they differ. The nodes are cut into slabs, and
+    threads sweep the even slabs side by side, and then the odd ones.
     """
 
-    def __init__(self, A: Tiles, scale: np.ndarray, order: np.ndarray):
-        count, self._block = A.rows, A.tile[0]
+    def __init__(self, A: Tiles, scale: np.ndarray, order: np.ndarray, symmetric: bool):
+        count, block = A.rows, A.tile[0]
         slabs = _slabs(A, order)
-        self.order = order = np.concatenate(slabs[::2] + slabs[1::2])
-        ranges = list(pairwise(running_total(np.array([len(s) for s in slabs[::2] + slabs[1::2]]))))
-        self._phases = ranges[: len(slabs[::2])], ranges[len(slabs[::2]) :]
-        rank, (lower, upper, _) = _survey(A, order)
-        starts = running_total(np.concatenate([lower[order], upper[order]]))
-        columns, values = np.empty(starts[-1], np.int32), padded(starts[-1] * self._block**2)
-        self.lower = Tiles(starts[: count + 1], columns, values, A.tile)
-        self.upper = Tiles(starts[count:], columns, values, A.tile)
+        even, odd = slabs[::2], slabs[1::2]
+        ranges = list(pairwise(running_total(np.array([len(slab) for slab in even + odd]))))
+        self._order, self._phases = (
+            np.concatenate(even + odd),
+            (ranges[: len(even)], ranges[len(even) :]),
+        )
+        rank, earlier, _ = _survey(A, self._order)
+        starts = running_total(earlier[self._order])
+        columns, size = np.empty(starts[-1], np.int32), starts[-1] * block**2
+        self._lower = Tiles(starts, columns, padded(size), A.tile)
+        self._upper = self._lower if symmetric else Tiles(starts, columns, padded(size), A.tile)
         self.inverses = np.empty((count, *A.tile), np.float32)
         """Transposed, and in the nodes' own order."""
-        split = compiled(_split, self._block)
-        arrays = *A.arrays, scale, order, rank, starts, columns, values, self.inverses, count
+        self.surplus = padded(count * register_width(block))
+        """The upper triangle times x after a sweep, with a register to a node. Clear it before."""
+        split, values = compiled(_split, block, symmetric), (self._lower.values, self._upper.values)
+        arrays = *A.arrays, scale, self._order, rank, starts, columns, *values, self.inverses
         for phase in self._phases:
             run_parallel([split.bind(*arrays, *part) for part in phase])
 
-    def sweep(self, b: np.ndarray, x: np.ndarray, backwards: bool) -> list[list[Call]]:
-        """The steps of a forward sweep from zero, or of a backward one from x."""
-        sweep = compiled(_sweep, self._block, backwards)
-        arrays = *self.lower.arrays, self.lower.rows, self.inverses, self.order, b, x
-        phases = self._phases[::-1] if backwards else self._phases
-        return [[sweep.bind(*arrays, *part) for part in phase] for phase in phases]
+    def sweep(self, b: np.ndarray, x: np.ndarray, direction: int) -> list[list[Call]]:
+        """The steps of a sweep forwards (1) from zero, or backwards (-1) from x."""
+        sweep = compiled(_sweep, self._lower.tile[0])
+        arrays = (
+            *self._lower.arrays,
+            *self._upper.arrays,
+            self.inverses,
+            self._order,
+            b,
+            x,
+            self.surplus,
+        )
+        phases = self._phases[::direction]
+        return [[sweep.bind(*arrays, direction, *part) for part in phase] for phase in phases]
 
 
 def _slabs(A: Tiles, order: np.ndarray) -> list[np.ndarray]:
+    """Pieces of the order so long that no node has neighbours both before and after its piece."""
     threads = threads_for(A.entries // 2)
     if threads == 1:
         return [order]
-    reach = np.maximum.accumulate(_survey(A, order)[1][2][order])
-    cuts, wanted = [0], -(-A.rows // (2 * threads))
+    reach = np.maximum.accumulate(_survey(A, order)[2][order])
+    wanted = -(-A.rows // (2 * threads))
+    cuts = [wanted]
     while cuts[-1] < A.rows:
-        cuts.append(max(cuts[-1] + wanted, reach[cuts[-1] - 1] + 1 if cuts[-1] else 0))
-    return np.split(order, cuts[1:-1])
+        cuts.append(max(cuts[-1] + wanted, reach[reach[cuts[-1] - 1]] + 1))
+    return np.split(order, cuts[:-1])
 
 
-def _survey(A: Tiles, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's rank; how many neighbours come before and after it, and the last one's rank."""
-    rank, facts = np.empty_like(order), np.empty((A.rows, 3), np.int32)
+def _survey(A: Tiles, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node's rank, how many of its neighbours come before it, and the last one's rank."""
+    rank, earlier, last = np.empty((3, A.rows), np.int32)
     rank[order] = np.arange(A.rows)
-    count = compiled(_count_neighbours)
-    run_parallel([count.bind(A.starts, A.columns, rank, facts, *part) for part in A.shares()])
-    return rank, facts.T
+    count, arrays = compiled(_count_neighbours), (A.starts, A.columns, rank, earlier, last)
+    run_parallel([count.bind(*arrays, *part) for part in A.shares()])
+    return rank, earlier, last
 
 
 def _count_neighbours(k: Builder) -> None:
-    starts, columns, rank, facts = k.array(np.int64), *(k.array(np.int32) for _ in range(3))
+    starts, columns, rank, earlier, last = k.array(np.int64), *(k.array(np.int32) for _ in range(4))
     with k.loop(k.integer(), k.integer()) as i:
         own = rank[i]
-        before, after, last = k.variable(0), k.variable(0), k.variable(own)
+        count, highest = k.variable(0), k.variable(own)
         with k.loop(starts[i], starts[i + 1]) as t:
             other = rank[columns[t]]
-            before.value += other < own
-            after.value += other > own
-            last.value = k.maximum(last.value, other)
-        for n, fact in enumerate((before, after, last)):
-            facts[3 * i + n] = fact.value
+            count.value += other < own
+            highest.value = k.maximum(highest.value, other)
+        earlier[i], last[i] = count.value, highest.value
 
 
-def _split(block: int, k: Builder) -> None:
+def _split(block: int, symmetric: bool, k: Builder) -> None:
     A, scale = TileArguments(k, (block, block), np.float64), k.array(np.float64)
     order, rank = k.array(np.int32), k.array(np.int32)
-    starts, columns, values = k.array(np.int64), k.array(np.int32), k.array(np.float32)
-    inverses, count, own = k.array(np.float32), k.integer(), k.local(block * block)
+    starts, columns = k.array(np.int64), k.array(np.int32)
+    lower, upper, inverses = (k.array(np.float32) for _ in range(3))
+    own = k.local(block * block)
     with k.loop(k.integer(), k.integer()) as p:
-        i, lower, upper = order[p], k.variable(starts[p]), k.variable(starts[count + p])
+        i, place = order[p], k.variable(starts[p])
         start, stop, lines_of = A.row(i)
-        factors = [scale[i * block + a] for a in range(block)]
         own.store(0, k.splat(0.0, block * block))
         with k.loop(start, stop) as t:
-            j = A.columns[t]
-            across = scale.load(j * block, block)
-            lines = [line.load(0, block) * across * f for line, f in zip(lines_of(t), factors)]
-            with k.when(j == i):
-                for a, line in enumerate(lines):
-                    own.store(a * block, line)
-            with k.otherwise():
-                before = rank[j] < p
-                place = k.select(before, lower.value, upper.value)
-                lower.value += before
-                upper.value += ~before
-                columns[place] = j
-                for a, line in enumerate(lines):
-                    values.store((place * block + a) * block, line)
+            A.look_ahead(t)
+            j, tile = A.columns[t], place.value * block**2
+            with k.when(rank[j] <= p):
+                lines = scaled_lines(lines_of(t), scale, i, j)
+                with k.when(j == i):
+                    for a, line in enumerate(lines):
+                        own.store(a * block, line)
+                with k.otherwise():
+                    columns[place.value], place.value = j, place.value + 1
+                    for a, line in enumerate(lines):
+                        lower.store(tile + a * block, line)
+                    if not symmetric:
+                        _copy_mirror(A, scale, j, i, upper.offset(tile))
         _invert(k, own, block)
         with k.loop(0, block) as a, k.loop(0, block) as c:
             inverses[(i * block + c) * block + a] = own[a * block + c] * (scale[i * block + a] > 0)
+
+
+def _copy_mirror(A: TileArguments, scale: Array, i: Register, j: Register, out: Array) -> None:
+    """Writes the transpose of tile (i, j)."""
+    (start, stop, lines_of), block = A.row(i), A.tile[0]
+    with A.k.loop(start, stop) as t, A.k.when(A.columns[t] == j):
+        for a, line in enumerate(scaled_lines(lines_of(t), scale, i, j)):
+            for c in range(block):
+                out[c * block + a] = line.lane(c)
 
 
 def _invert(k: Builder, tile: Array, block: int) -> None:
@@ -128,17 +154,17 @@ def _invert(k: Builder, tile: Array, block: int) -> None:
         tile.store(c * block, line)
 
 
-def _sweep(block: int, backwards: bool, k: Builder) -> None:
-    triangles, count = TileArguments(k, (block, block), np.float32, False), k.integer()
+def _sweep(block: int, k: Builder) -> None:
+    lower, upper = (TileArguments(k, (block, block), np.float32, False) for _ in range(2))
     inverses, order = k.array(np.float32), k.array(np.int32)
-    b, x, low, high = k.array(np.float32), k.array(np.float32), k.integer(), k.integer()
-    with k.loop(high - 1, low - 1, -1) if backwards else k.loop(low, high) as p:
-        i, sums = order[p] * block, RowSums(k, (block, block), x)
-        sums.add(triangles, p, backwards)
-        if backwards:
-            sums.add(triangles, count + p, backwards)
-        terms = [
-            inverses.load((i + a) * block, block) * (b[i + a] - total)
-            for a, total in enumerate(sums.totals())
-        ]
-        x.store(i, sum(terms[1:], terms[0]))
+    b, x, surplus = (k.array(np.float32) for _ in range(3))
+    direction, low, high, lanes = k.integer(), k.integer(), k.integer(), register_width(block)
+    first = k.select(direction > 0, low, high - 1)
+    with k.loop(0, high - low) as step:
+        p = first + direction * step
+        i, result = order[p], _NOT_SUBNORMAL
+        for a, total in enumerate(row_product(lower, p, x, direction)):
+            rest = b[i * block + a] - surplus[i * lanes + a] - total
+            result += inverses.load((i * block + a) * block, block) * rest
+        x.store(i * block, result)
+        add_transposed_row(upper, p, [result.lane(a) for a in range(block)], surplus, lanes)

@@ -12,6 +12,7 @@ from fado.codegen import Array, Builder, Call, Kernel, Register, kernel, thread_
 
 PADDING = 8  # float32 arrays are this much too long, so that whole registers can be loaded
 _NUMBERS_PER_THREAD = 40_000
+_BYTES_AHEAD = 3072
 
 
 def compiled(build: Callable[..., None], *sizes: Any) -> Kernel:
@@ -22,6 +23,11 @@ def compiled(build: Callable[..., None], *sizes: Any) -> Kernel:
 def padded(size: int) -> np.ndarray:
     """Float32 zeros that kernels may read beyond."""
     return np.zeros(size + PADDING, np.float32)[:size]
+
+
+def register_width(count: int) -> int:
+    """The float32 lanes that are best loaded to get `count` of them."""
+    return count if count <= 2 else count + -count % 4
 
 
 def threads_for(numbers: int) -> int:
@@ -70,16 +76,16 @@ class Tiles:
         """A range of rows for each thread."""
         return share(self.starts, threads_for(self.entries))
 
-    def products(
-        self, x: np.ndarray, y: np.ndarray, mode: str = "set", rows: np.ndarray | None = None
-    ) -> list[Call]:
-        """Calls that set y[rows] to A x, "add" A x to it, or set it to the "absolute" |A| x."""
-        rows = np.arange(self.rows, dtype=np.int32) if rows is None else rows
+    def products(self, x: np.ndarray, y: np.ndarray, mode: str = "set") -> list[Call]:
+        """Calls that "set" y to A x, "add" A x to it, or set it to the "absolute" |A| x."""
         product = compiled(_product, self.tile, self.values.dtype.name, mode)
-        return [product.bind(*self.arrays, rows, x, y, *part) for part in self.shares()]
+        return [product.bind(*self.arrays, x, y, *part) for part in self.shares()]
 
     def transposed_products(self, x: np.ndarray, sums: np.ndarray) -> list[Call]:
-        """Calls that add a share of A.T x to each row of `sums`."""
+        """Calls that add a share of A.T x to each row of `sums`.
+
+        It and x have a register to a node.
+        """
         product = compiled(_transposed_product, self.tile)
         return [product.bind(*self.arrays, x, y, *part) for y, part in zip(sums, self.shares())]
 
@@ -110,38 +116,60 @@ class TileArguments:
 
         return start, stop, lines_of
 
+    def look_ahead(self, t: Register, direction: Register | int = 1) -> None:
+        """Fetches the values that follow tile t. It doubles the speed of a product."""
+        size, itemsize = self.tile[0] * self.tile[1], self.values.dtype.itemsize
+        ahead = self.values.offset(t * size + direction * (_BYTES_AHEAD // itemsize))
+        for place in range(0, max(size - 1, 1), 64 // itemsize):
+            ahead.prefetch(place)
 
-class RowSums:
-    """Sums of products of rows of tiles with a vector, which stay in registers."""
 
-    def __init__(self, k: Builder, tile: tuple[int, int], x: Array, absolute: bool = False):
-        self.k, self.x, self.width, self.absolute = k, x, tile[1], absolute
-        spare = -self.width % 4 if x.dtype == np.float32 and self.width > 2 else 0
-        self.lanes = self.width + spare  # spare lanes gather rubbish, which `totals` leaves out
-        zero = k.splat(0.0, self.lanes).astype(x.dtype)
-        self.sums = [k.variable(zero) for _ in range(tile[0])]
+def scaled_lines(lines: list[Array], scale: Array, i: Register, j: Register) -> list[Register]:
+    """Tile (i, j) of S A S."""
+    block = len(lines)
+    across = scale.load(j * block, block)
+    return [line.load(0, block) * across * scale[i * block + a] for a, line in enumerate(lines)]
 
-    def add(self, matrix: TileArguments, i: Register, backwards: bool = False) -> None:
-        start, stop, lines_of = matrix.row(i)
-        with self.k.loop(stop - 1, start - 1, -1) if backwards else self.k.loop(start, stop) as t:
-            x = self.x.load(matrix.columns[t] * self.width, self.lanes)
-            for total, line in zip(self.sums, lines_of(t)):
-                entries = line.load(0, self.lanes)
-                total.value += (self.k.abs(entries) if self.absolute else entries) * x
 
-    def totals(self) -> list[Register]:
-        values = [total.value for total in self.sums]
-        return [self.k.shuffle(v, v, range(self.width)).sum() for v in values]
+def row_product(
+    matrix: TileArguments,
+    i: Register,
+    x: Array,
+    direction: Register | int = 1,
+    absolute: bool = False,
+) -> list[Register]:
+    """Block row i times x, as a number for each line."""
+    k, (height, width) = matrix.k, matrix.tile
+    lanes = register_width(width) if x.dtype == np.float32 else width
+    sums = [k.variable(k.splat(0.0, lanes).astype(x.dtype)) for _ in range(height)]
+    start, stop, lines_of = matrix.row(i)
+    with k.loop(start, stop) as t:
+        matrix.look_ahead(t, direction)
+        factors = x.load(matrix.columns[t] * width, lanes)
+        for total, line in zip(sums, lines_of(t)):
+            entries = line.load(0, lanes)
+            total.value += (k.abs(entries) if absolute else entries) * factors
+    # Spare lanes have gathered rubbish.
+    return [k.shuffle(total.value, total.value, range(width)).sum() for total in sums]
+
+
+def add_transposed_row(
+    matrix: TileArguments, i: Register, x: list[Register], y: Array, lanes: int
+) -> None:
+    """Adds block row i, transposed, times x to y, which has `lanes` numbers to a node."""
+    factors, (start, stop, lines_of) = [matrix.k.splat(each, lanes) for each in x], matrix.row(i)
+    with matrix.k.loop(start, stop) as t:
+        terms = [factor * line.load(0, lanes) for factor, line in zip(factors, lines_of(t))]
+        out = y.offset(matrix.columns[t] * lanes)
+        out.store(0, out.load(0, lanes) + sum(terms[1:], terms[0]))
 
 
 def _product(tile: tuple[int, int], dtype: str, mode: str, k: Builder) -> None:
     matrix = TileArguments(k, tile, dtype, can_interleave=dtype == "float64")
-    rows, x, y = k.array(np.int32), k.array(dtype), k.array(dtype)
+    x, y = k.array(dtype), k.array(dtype)
     with k.loop(k.integer(), k.integer()) as i:
-        sums = RowSums(k, tile, x, mode == "absolute")
-        sums.add(matrix, i)
-        out = y.offset(rows[i] * tile[0])
-        for a, total in enumerate(sums.totals()):
+        out = y.offset(i * tile[0])
+        for a, total in enumerate(row_product(matrix, i, x, absolute=mode == "absolute")):
             out[a] = out[a] + total if mode == "add" else total
 
 
@@ -149,11 +177,7 @@ def _transposed_product(tile: tuple[int, int], k: Builder) -> None:
     matrix, (height, width) = TileArguments(k, tile, np.float32, can_interleave=False), tile
     x, y = k.array(np.float32), k.array(np.float32)
     with k.loop(k.integer(), k.integer()) as i:
-        factors = [k.splat(x[i * height + a], width) for a in range(height)]
-        start, stop, lines_of = matrix.row(i)
-        with k.loop(start, stop) as t:
-            out = y.offset(matrix.columns[t] * width)
-            total = out.load(0, width)
-            for factor, line in zip(factors, lines_of(t)):
-                total += factor * line.load(0, width)
-            out.store(0, total)
+        with k.loop(matrix.starts[i], matrix.starts[i + 1]) as t:
+            matrix.look_ahead(t)
+        factors = [x[i * register_width(height) + a] for a in range(height)]
+        add_transposed_row(matrix, i, factors, y, register_width(width))
