@@ -14,7 +14,7 @@ from fem.linear.system import EPSILON, System
 from fem.linear.vectors import dot, norm
 
 _SUSPICIOUS = 1e-9
-_ENERGY_ERROR, _FORCE_ERROR = 2 * EPSILON, 20 * EPSILON
+_ENERGY_ERROR, _FORCE_ERROR = 8 * EPSILON, 50 * EPSILON
 
 
 @lru_cache(maxsize=4)

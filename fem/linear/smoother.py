@@ -23,7 +23,7 @@ _SMALLEST_PIVOT = 1e-14
 
 
 class Smoother:
-    """The scaled matrix as its diagonal tiles' inverses and its lower triangle in the sweep's order.
+    """The scaled matrix, as the inverses of its diagonal tiles and a triangle in sweeping order.
 
     A sweep reads that triangle once: it gathers along each row, and scatters along it for the
     upper triangle, whose values are stored only if they differ. The nodes are cut into slabs, and
