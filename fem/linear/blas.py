@@ -11,7 +11,7 @@ import numpy as np
 
 from fado.codegen import Array, Builder, Register
 
-_ROUTINES = ("dgemm", "dgemv", "dtrsm", "dtrsv")
+_ROUTINES = ("dgemm", "dtrsm", "dtrsv")
 _users: set[int] = set()
 _usual_threads: list[int] = []
 

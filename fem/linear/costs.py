@@ -27,7 +27,7 @@ def ordering(nodes: int) -> float:
 
 
 def substitution(entries: float) -> float:
-    return 5e-5 + 1e-9 * entries
+    return 5e-5 + 7e-10 * entries
 
 
 def memory() -> float:

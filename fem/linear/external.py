@@ -47,6 +47,7 @@ class SuperLU(Factors):
         try:
             self._factors = factorise(A)
         except RuntimeError:  # exactly singular; a shift lets the null vector be found
+            system.require_finite()
             self._factors = factorise(A + 4 * EPSILON * sparse.eye_array(A.shape[0], format="csc"))
 
     def substitute(self, b: np.ndarray, transpose: bool) -> np.ndarray:

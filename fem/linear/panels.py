@@ -11,6 +11,7 @@ from fem.linear.blas import Blas
 from fem.linear.symbolic import WIDEST
 
 TALLEST = 512  # rows in one task
+LANES, _AHEAD = 8, 512
 GATHER, PIVOT, DIVIDE = range(3)
 
 
@@ -18,7 +19,7 @@ class _Panels:
     """The arguments that both kernels begin with."""
 
     def __init__(self, k: Builder):
-        self.k, self.blas = k, Blas(k)
+        self.k = k
         self.first, self.starts, self.offsets = (k.array(np.int64) for _ in range(3))
         self.rows, self.values = k.array(np.int32), k.array(np.float64)
         self.inverse = k.array(np.float64)  # of D
@@ -41,7 +42,7 @@ class _Panel:
 
 def factorise(k: Builder) -> None:
     """Does one stage of some tasks, each a range of a panel's rows; or all, for a whole panel."""
-    panels = _Panels(k)
+    panels, blas = _Panels(k), Blas(k)
     matrix = k.array(np.int64), k.array(np.int32), k.array(np.float64), k.integer()
     order, place, scale = k.array(np.int64), k.array(np.int64), k.array(np.float64)
     update_starts, updates, floor = k.array(np.int64), k.array(np.int64), k.real()
@@ -61,14 +62,14 @@ def factorise(k: Builder) -> None:
                     panel.line(side)[i] = 0.0
                 _copy_matrix(k, panel, side, span, slot, matrix, order, place, scale)
                 with k.loop(update_starts[p], update_starts[p + 1]) as u:
-                    _update(panels, panel, side, span, slot, updates.offset(3 * u), scratch)
+                    _update(panels, blas, panel, side, span, slot, updates.offset(3 * u), scratch)
         with k.when((stage == k.select(whole, GATHER, PIVOT)) & (low == 0)):
-            _pivot(panels, panel, sides, floor)
+            _pivot(panels, blas, panel, sides, floor)
         top = k.maximum(low, panel.width)
         with k.when((stage == k.select(whole, GATHER, DIVIDE)) & (top < high)):  # noqa: SIM117
             with k.loop(0, sides) as side:
                 triangle, rest, width = panel.line(1 - side), panel.line(side, top), panel.width
-                panels.blas("dtrsm", "LUTU", width, high - top, 1.0, triangle, width, rest, width)
+                blas("dtrsm", "LUTU", width, high - top, 1.0, triangle, width, rest, width)
 
 
 def _copy_matrix(
@@ -94,6 +95,7 @@ def _copy_matrix(
 
 def _update(
     panels: _Panels,
+    blas: Blas,
     target: _Panel,
     side: Register,
     span: tuple[Register, Register],
@@ -124,9 +126,9 @@ def _update(
         adjacent_rows = slot[rows[down - 1]] - slot[rows[0]] == down - 1
         with k.when(adjacent_rows & (columns[across - 1] - columns[0] == across - 1)):
             corner = target.line(side, slot[rows[0]]).offset(columns[0] - target.first)
-            panels.blas("dgemm", "TN", *factors, 1.0, corner, target.width)
+            blas("dgemm", "TN", *factors, 1.0, corner, target.width)
         with k.otherwise():
-            panels.blas("dgemm", "TN", *factors, 0.0, product, across)
+            blas("dgemm", "TN", *factors, 0.0, product, across)
             with k.loop(0, down) as i:
                 line = target.line(side, slot[rows[i]]).offset(-target.first)
                 change = product.offset(i * across)
@@ -134,13 +136,13 @@ def _update(
                     line[columns[j]] += change[j]
 
 
-def _pivot(panels: _Panels, panel: _Panel, sides: Register, floor: Register) -> None:
+def _pivot(panels: _Panels, blas: Blas, panel: _Panel, sides: Register, floor: Register) -> None:
     """Factorises the top square, row by row. No pivot is allowed under the floor."""
     k = panels.k
     with k.loop(0, panel.width) as i:
         with k.loop(0, sides) as side:
             triangle = panel.line(1 - side)
-            panels.blas("dtrsv", "UTU", i, triangle, panel.width, panel.line(side, i), 1)
+            blas("dtrsv", "UTU", i, triangle, panel.width, panel.line(side, i), 1)
         left, right = panel.line(0, i), panel.line(1, i)
         pivot = k.variable(left[i])
         with k.loop(0, i) as j:
@@ -151,28 +153,50 @@ def _pivot(panels: _Panels, panel: _Panel, sides: Register, floor: Register) -> 
 
 
 def substitute(k: Builder) -> None:
-    """Solves in place. Going down through side 1 instead of side 0 solves with the transpose."""
+    """Solves in place with some panels: forwards with L D, or backwards with U.
+
+    Rows are read in whole registers, and what lies beyond them meets zeros or is never used.
+    """
     panels = _Panels(k)
-    x, scratch, side, count = k.array(np.float64), k.array(np.float64), k.integer(), k.integer()
-    sums = k.local(WIDEST)
-    with k.loop(0, count) as p:
-        panel = _Panel(panels, p)
-        own, width, rest = x.offset(panel.first), panel.width, panel.height - panel.width
-        panels.blas("dtrsv", "UTU", width, panel.line(side), width, own, 1)
-        with k.loop(0, width) as c:
-            own[c] *= panel.inverse[c]
-        below = panel.line(side, width)
-        panels.blas("dgemv", "T", width, rest, 1.0, below, width, own, 1, 0.0, scratch, 1)
-        with k.loop(0, rest) as i:
-            x[panel.rows[width + i]] -= scratch[i]
-    with k.loop(count - 1, -1, -1) as p:
-        panel = _Panel(panels, p)
-        own, width, rest = x.offset(panel.first), panel.width, panel.height - panel.width
-        with k.when(rest > 0):
-            with k.loop(0, rest) as i:
-                scratch[i] = x[panel.rows[width + i]]
-            below = panel.line(1 - side, width)
-            panels.blas("dgemv", "N", width, rest, 1.0, below, width, scratch, 1, 0.0, sums, 1)
-            with k.loop(0, width) as c:
-                own[c] -= sums[c] * panel.inverse[c]
-        panels.blas("dtrsv", "UNU", width, panel.line(1 - side), width, own, 1)
+    chosen, count, x = k.array(np.int64), k.integer(), k.array(np.float64)
+    side, forwards, own = k.integer(), k.integer() != 0, k.local(WIDEST + LANES)
+    with k.loop(0, count) as step:
+        panel = _Panel(panels, chosen[k.select(forwards, step, count - 1 - step)])
+        with k.loop(0, panel.width, LANES) as c:
+            own.store(c, k.splat(0.0, LANES))
+        with k.when(forwards):
+            _forwards(k, panel, side, x, own)
+        with k.otherwise():
+            _backwards(k, panel, side, x, own)
+
+
+def _forwards(k: Builder, panel: _Panel, side: Register, x: Array, solved: Array) -> None:
+    def subtract(i: Register, length: Register) -> Register:
+        line, total = panel.line(side, i), k.variable(k.splat(0.0, LANES))
+        with k.loop(0, length, LANES) as c:
+            line.prefetch(c + _AHEAD)
+            total.value += line.load(c, LANES) * solved.load(c, LANES)
+        return x[panel.rows[i]] - total.value.sum()
+
+    with k.loop(0, panel.width) as i:
+        solved[i] = subtract(i, i)
+    with k.loop(0, panel.width) as i:
+        x[panel.first + i] = solved[i] = solved[i] * panel.inverse[i]
+    with k.loop(panel.width, panel.height) as i:
+        x[panel.rows[i]] = subtract(i, panel.width)
+
+
+def _backwards(k: Builder, panel: _Panel, side: Register, x: Array, sums: Array) -> None:
+    def add(i: Register, length: Register, factor: Register) -> None:
+        line = panel.line(side, i)
+        with k.loop(0, length, LANES) as c:
+            line.prefetch(c - _AHEAD)
+            sums.store(c, sums.load(c, LANES) + line.load(c, LANES) * factor)
+
+    with k.loop(panel.height - 1, panel.width - 1, -1) as i:
+        add(i, panel.width, x[panel.rows[i]])
+    with k.loop(0, panel.width) as i:
+        sums[i] *= panel.inverse[i]
+    with k.loop(panel.width - 1, -1, -1) as i:
+        x[panel.first + i] = solved = x[panel.first + i] - sums[i]
+        add(i, i, solved)

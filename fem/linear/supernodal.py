@@ -3,15 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from fado.codegen import run_parallel, thread_count
+from fado.codegen import Call, run_parallel, thread_count
 from fem.linear import blas, costs, panels
 from fem.linear.method import Factors
+from fem.linear.schedule import branches, schedule
 from fem.linear.symbolic import WIDEST, Structure
 from fem.linear.system import EPSILON, System
-from fem.linear.tiles import compiled, running_total
-
-_FLOPS_PER_CALL = 1e10  # so that Ctrl-C is seen between calls
-_WORTH_A_THREAD = 1e6
+from fem.linear.tiles import compiled
 
 
 class Supernodal(Factors):
@@ -28,7 +26,8 @@ class Supernodal(Factors):
         self._place[self.order] = np.arange(len(self.order))
         *self._updates, flops = structure.updates()
         self._threads = thread_count()
-        self._schedule = _schedule(structure, flops, self._threads)
+        self._schedule = schedule(structure, flops, self._threads)
+        self._branches, self._trunk = branches(structure, self._threads)
         self._values, self._inverse = np.empty(0), np.empty(len(self.order))
         self.setup_cost = costs.factorisation(flops.sum(), self.entries) / (
             costs.substitution(self.entries) + costs.product(len(system.values))
@@ -36,18 +35,24 @@ class Supernodal(Factors):
 
     def prepare(self, system: System) -> None:
         structure, sides = self._structure, 1 if system.symmetric else 2
-        if len(self._values) != sides * self.entries:
+        if len(self._values) != sides * self.entries + panels.LANES:
             costs.require_memory(8 * sides * self.entries)
-            self._values = np.empty(sides * self.entries)
+            self._values = np.zeros(sides * self.entries + panels.LANES)
         self.scale = system.scale[self.order]
         self._panels = (
-            *(blas.addresses(), structure.first, structure.starts, structure.offsets),
+            *(structure.first, structure.starts, structure.offsets),
             *(structure.rows, self._values, self._inverse, (sides - 1) * self.entries),
         )
         K = system.K if system.symmetric else sparse.vstack([system.transposed.K, system.K], "csr")
         matrix = K.indptr.astype(np.int64), K.indices.astype(np.int32, copy=False)
         shared = (
-            *(*self._panels, *matrix, np.ascontiguousarray(K.data, float), system.pattern.size),
+            *(
+                *self._panels,
+                blas.addresses(),
+                *matrix,
+                np.ascontiguousarray(K.data, float),
+                system.pattern.size,
+            ),
             *(self.order, self._place, self.scale, *self._updates, self._floor),
         )
         slots = np.empty((self._threads, len(self.order)), np.int32)
@@ -60,49 +65,18 @@ class Supernodal(Factors):
         self.negative_pivots = int((self._inverse < 0).sum())
 
     def substitute(self, b: np.ndarray, transpose: bool) -> np.ndarray:
-        heights = self._structure.heights
-        with blas.single_threaded():
-            scratch = np.zeros(heights.max())
-            compiled(panels.substitute)(*self._panels, b, scratch, transpose, len(heights))
+        substitute, down, up = compiled(panels.substitute), int(transpose), int(not transpose)
+
+        def call(chosen: np.ndarray, x: np.ndarray, forwards: bool) -> Call:
+            side = down if forwards else up
+            return substitute.bind(*self._panels, chosen, len(chosen), x, side, forwards)
+
+        if self._branches:
+            # Branches all subtract from the trunk's rows, so each does so in a vector of its own.
+            vectors = [b * own for _, own in self._branches]
+            run_parallel([call(chosen, x, True) for (chosen, _), x in zip(self._branches, vectors)])
+            b = sum(vectors[1:], vectors[0])
+        call(self._trunk, b, True)()
+        call(self._trunk, b, False)()
+        run_parallel([call(chosen, b, False) for chosen, _ in self._branches])
         return b
-
-
-def _schedule(
-    structure: Structure, flops: np.ndarray, threads: int
-) -> list[tuple[int, list[np.ndarray]]]:
-    """Steps to take in turn: a stage, and each thread's tasks as (panel, first row, end row).
-
-    Panels equally far above the leaves do not depend on each other. Where they are too few to
-    share out, their rows are shared.
-    """
-    levels = [0] * (len(flops) + 1)
-    for p, above in enumerate(structure.parent.tolist()):
-        levels[above] = max(levels[above], levels[p] + 1)
-    level, heights = np.array(levels[:-1]), structure.heights
-    work = flops + 100 * heights * structure.widths
-    pieces = -(-heights // panels.TALLEST)
-    heavy = (work > _WORTH_A_THREAD) & (4 * threads * work > np.bincount(level, work)[level])
-    pieces[heavy] = np.minimum(-(-pieces // threads) * threads, heights)[heavy]
-    panel = np.repeat(np.arange(len(pieces)), pieces)
-    piece = np.arange(len(panel)) - running_total(pieces)[panel]
-    cuts = [(piece + end) * heights[panel] // pieces[panel] for end in (0, 1)]
-    tasks, work = np.column_stack([panel, *cuts]), (work / pieces)[panel]
-
-    def deal(chosen: np.ndarray) -> list[np.ndarray]:
-        hands = min(threads, len(chosen), 1 + int(work[chosen].sum() / _WORTH_A_THREAD))
-        hand = np.arange(len(chosen)) % (2 * hands)
-        hand = np.minimum(hand, 2 * hands - 1 - hand)  # there and back, to even out the sizes
-        return [tasks[np.sort(chosen[hand == each])] for each in range(hands)]
-
-    steps = []
-    by_level = np.lexsort((-work, level[panel]))
-    for chosen in np.split(by_level, np.cumsum(np.bincount(level[panel]))[:-1]):
-        calls = 1 + int(work[chosen].sum() / (threads * _FLOPS_PER_CALL))
-        batches = np.array_split(chosen, min(calls, -(-len(chosen) // threads)))
-        steps += [(panels.GATHER, deal(batch)) for batch in batches]
-        if len(shared := chosen[pieces[panel[chosen]] > 1]):
-            steps += [
-                (panels.PIVOT, deal(shared[piece[shared] == 0])),
-                (panels.DIVIDE, deal(shared)),
-            ]
-    return steps

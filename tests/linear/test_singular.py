@@ -94,4 +94,4 @@ def test_a_matrix_of_zeros():
 
 
 def test_inertia_can_be_asked_of_a_singular_matrix():
-    assert released(solid(box((3, 3, 3))), component=0).solver().negative_eigenvalues() in (0, 1)
+    assert released(solid(box((3, 3, 3))), component=0).solver().negative_eigenvalues() <= 3

@@ -170,10 +170,13 @@ def cantilever(count, length=1.0):
 
 
 def shell(count, thickness):
-    """A flat shell with six unknowns to a node: membrane, Mindlin bending and a drilling spring."""
+    """A flat shell with six unknowns to a node: membrane, Mindlin bending and a drilling spring.
+
+    It is a unit square with E = 1 and nu = 0, under a unit pressure.
+    """
     mesh = box((count, count), cell="quad")
     cells, _, G, w, _ = _geometry(mesh)
-    membrane = solid(box((1, 1), size=1 / count, cell="quad"))
+    membrane = solid(box((1, 1), size=1 / count, cell="quad"), nu=0.0)
     order = by_node(box((1, 1), cell="quad").cells["quad"], 2)[0]
     plane = membrane.K.toarray()[np.ix_(order, order)]
     local, own = np.zeros((24, 24)), np.arange(24).reshape(4, 6)
@@ -191,4 +194,4 @@ def shell(count, thickness):
     index = np.arange(6 * len(points))
     layout = plain_layout(points, 6, fields=index % 6 // 3, dim=2)
     K = assemble(by_node(cells, 6), local, len(index))
-    return Problem(K, _clamped(points, 6), layout, 1.0 * (index % 6 == 2))
+    return Problem(K, _clamped(points, 6), layout, np.kron(diffusion(mesh).b, np.eye(6)[2]))
