@@ -8,7 +8,15 @@ from scipy import sparse
 from fado.codegen import Builder, Register, run_parallel
 from fem.linear.galerkin import triple_product
 from fem.linear.singular import arbitrary
-from fem.linear.tiles import TileArguments, Tiles, compiled, padded, running_total, scaled_lines
+from fem.linear.tiles import (
+    TileArguments,
+    Tiles,
+    add_up,
+    compiled,
+    padded,
+    running_total,
+    scaled_lines,
+)
 from fem.linear.vectors import dot
 
 _STRONG = 0.02**2  # the squared norm of a tile, over the norms of its two diagonal tiles
@@ -75,11 +83,13 @@ def aggregate(level: Level, inverses: np.ndarray) -> tuple[Tiles, Level] | None:
     sizes = np.bincount(owner[nodes])
     members, modes = nodes[np.argsort(owner[nodes], kind="stable")], np.zeros((count, size, size))
     compiled(_orthonormalise, block, size)(running_total(sizes), members, level.modes, modes, count)
-    rough = _single(running_total(owner >= 0), owner[nodes], level.modes[nodes])
+    rough = _single(running_total(owner >= 0), owner[nodes], level.modes.astype(np.float32)[nodes])
+    del level.modes
 
     damping = _damping(level, rough, inverses, count * size)
     jacobi = _single(np.arange(A.rows + 1), np.arange(A.rows), inverses * np.float32(-damping))
     P = triple_product(jacobi, A, level.scale, rough, (A.rows, count), smooth=True)
+    del jacobi, rough
 
     points = np.column_stack([np.bincount(owner[nodes], x[nodes]) / sizes for x in level.points.T])
     active, order = np.sign(np.einsum("iaa->ia", modes)).ravel(), np.arange(count, dtype=np.int32)
@@ -114,7 +124,7 @@ def _measure(block: int, k: Builder) -> None:
         with k.loop(start, stop) as t:
             A.look_ahead(t)
             squares = [line * line for line in scaled_lines(lines_of(t), scale, i, A.columns[t])]
-            norms[t] = square = sum(squares[1:], squares[0]).sum()
+            norms[t] = square = add_up(squares).sum()
             with k.when(A.columns[t] == i):
                 diagonal[i] = k.sqrt(square)
 

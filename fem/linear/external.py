@@ -1,8 +1,6 @@
 """Other people's solvers: SuperLU, PARDISO and the user's own."""
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -10,23 +8,6 @@ from scipy import sparse
 
 from fem.linear.method import Factors
 from fem.linear.system import EPSILON, System
-
-
-def _interruptibly(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Ctrl-C cannot stop a native call, but it can leave one behind in another thread."""
-    future: Future = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(function(*arguments))
-        except Exception as error:
-            future.set_exception(error)
-
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        thread.join(0.1)
-    return future.result()
 
 
 class SuperLU(Factors):
@@ -43,7 +24,7 @@ class SuperLU(Factors):
         # Exchanges ruin a symmetric order, so that is only for matrices with a sound diagonal.
         plan = ("COLAMD", 1.0) if len(system.multipliers) else ("MMD_AT_PLUS_A", 0.01)
         options = {"SymmetricMode": not len(system.multipliers)}
-        factorise = lambda A: _interruptibly(lambda: splu(A, *plan, options=options))
+        factorise = lambda A: splu(A, *plan, options=options)
         try:
             self._factors = factorise(A)
         except RuntimeError:  # exactly singular; a shift lets the null vector be found
@@ -75,7 +56,7 @@ class Pardiso(Factors):
         if system.symmetric:  # it takes one triangle, with every diagonal entry stored
             A = sparse.triu(A) + 1e-300 * sparse.eye_array(A.shape[0])
         self._A, self._solver = sparse.csr_matrix(A), self._create(-2 if system.symmetric else 11)
-        _interruptibly(self._solver.factorize, self._A)
+        self._solver.factorize(self._A)
 
     def substitute(self, b: np.ndarray, transpose: bool) -> np.ndarray:
         return self._solver.solve(self._A, b)

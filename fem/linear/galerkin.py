@@ -31,8 +31,8 @@ def triple_product(
     positions = np.arange(len(left.columns), dtype=np.int32)
     flipped = sparse.csr_array((positions, left.columns, left.starts), (A.rows, rows)).tocsc()
     starts, counts = flipped.indptr.astype(np.int64), np.empty(rows, np.int64)
-    inputs = starts, flipped.indices.astype(np.int32, copy=False), flipped.data, left.values
-    inputs += (*A.arrays, scale, *right.arrays, float(smooth), counts)
+    transposed = starts, flipped.indices.astype(np.int32, copy=False), flipped.data, left.values
+    inputs = (*transposed, *A.arrays, scale, *right.arrays, float(smooth), counts)
     product, size = compiled(_triple_product, height, middle, width), height * width
     calls, outputs = [], []
     for part in share(starts, threads_for(A.entries)):
@@ -113,16 +113,16 @@ def _triple_product(height: int, middle: int, width: int, k: Builder) -> None:
                 A.look_ahead(t)
                 inner.add_product(A.columns[t], lines_of(t), lines)
         with inner.drain(0) as (j, tile):
-            lines = [tile.offset(a * height) for a in range(middle)]
-            for a, line in enumerate(lines):
+            sums = [tile.offset(a * height) for a in range(middle)]
+            for a, line in enumerate(sums):
                 line.store(0, line.load(0, height) * scale[j * middle + a])
             if middle == height:
-                with k.when(j == row.value), k.loop(0, middle) as a:
-                    tile[a * (height + 1)] += shift
+                with k.when(j == row.value), k.loop(0, middle) as c:
+                    tile[c * (height + 1)] += shift
             start, stop, lines_of = right.row(j)
             with k.loop(start, stop) as t:
                 factor = [line.load(0, width).astype(np.float64) for line in lines_of(t)]
-                out.add_product(right.columns[t], lines, factor)
+                out.add_product(right.columns[t], sums, factor)
         with out.drain(first):
             pass
         counts[row.value] = out.used.value - first

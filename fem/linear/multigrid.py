@@ -17,6 +17,7 @@ from fem.linear.smoother import Smoother
 from fem.linear.system import System
 from fem.linear.tiles import Tiles, padded, register_width
 
+_MOST_MODES = 16
 _SMALL = 600  # unknowns, which are always factorised
 
 
@@ -45,17 +46,22 @@ class Multigrid(Method):
         self._scale, self._symmetric = system.scale, system.symmetric
         self._iteration = costs.cycle(len(system.values))
         A, scale = system.tiles, system.scale
-        modes = np.reshape(self._layout.near_null_space(), (len(scale), -1))
-        modes = np.ascontiguousarray(modes * unscale(system, np.ones(len(scale)))[:, None])
         points = system.pattern.points
-        modes = modes.reshape(A.rows, A.tile[0], -1)
-        level = Level(A, scale, modes, points, sweep_order(points))
+        level = Level(A, scale, self._modes(system), points, sweep_order(points))
         corners = self._layout.coarse_space()
         fits = corners is not None and corners.shape[1] < corners.shape[0] == A.rows
         self._b, self._x = padded(len(scale)), padded(len(scale))
         self._cycle = self._build(
             level, self._b, self._x, sparse.csr_array(corners) if fits else None
         )
+
+    def _modes(self, system: System) -> np.ndarray:
+        """The near null space in scaled unknowns, or constants if it is empty or unwieldy."""
+        modes, block = self._layout.near_null_space(), system.pattern.block
+        if not 0 < modes.shape[1] <= _MOST_MODES:
+            modes = np.tile(np.eye(block), (len(modes) // block, 1))
+        factors = unscale(system, np.ones(system.pattern.size))[:, None]
+        return np.multiply(modes, factors, order="C").reshape(-1, block, modes.shape[1])
 
     def solve(self, b: np.ndarray, transpose: bool = False) -> np.ndarray:
         assert self._cycle is not None
@@ -75,7 +81,12 @@ class Multigrid(Method):
             aggregate(level, smoother.inverses) if corners is None else to_corners(level, corners)
         )
         if found is None:
-            return lambda: _run(down, surplus) or _run(up, surplus)
+
+            def smooth() -> None:
+                _run(down, surplus)
+                _run(up, surplus)
+
+            return smooth
         P, coarse = found
         coarse_b, coarse_x = padded(len(coarse.scale)), padded(len(coarse.scale))
         sums = np.zeros((len(P.shares()), coarse.A.rows, register_width(P.tile[1])), np.float32)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -32,7 +33,7 @@ class TiledMatrix:
         )
 
 
-Matrix = TiledMatrix | sparse.csr_array
+Matrix: TypeAlias = TiledMatrix | sparse.csr_array
 
 
 class Pattern:

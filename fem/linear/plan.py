@@ -20,6 +20,7 @@ _FALLBACK = {
 _TYPICAL_CYCLES = 30  # what set-up and a solve with multigrid usually come to
 _MOST_ITERATIONS = {"multigrid": 2000, "jacobi": 50_000}
 _REFINEMENTS = 30
+_MOST_FOR_SUPERLU = 1e10  # flops; it is slow, and deaf to Ctrl-C
 _PERTURBED_FLOOR = 1e-8
 
 
@@ -60,9 +61,10 @@ class Plan:
 
     def give_up(self, system: System, goal: Goal) -> None:
         """Moves on to a more careful method, or raises if there is none."""
-        if self._stage not in _FALLBACK:
+        endless = self._stage == "perturbed" and system.pattern.forecast.flops > _MOST_FOR_SUPERLU
+        if self._stage not in _FALLBACK or endless:
             raise SingularMatrixError(
-                f"the {self._stage} solver left a residual {goal.excess:.1e} times too large: "
+                f"the {self.named(self._stage, system).name} solver left a residual {goal.excess:.1e} times too large: "
                 "the matrix may be singular"
             )
         if self._stage in _MOST_ITERATIONS:

@@ -9,6 +9,7 @@ from fem.linear.tiles import (
     TileArguments,
     Tiles,
     add_transposed_row,
+    add_up,
     compiled,
     padded,
     register_width,
@@ -128,8 +129,8 @@ def _split(block: int, symmetric: bool, k: Builder) -> None:
                     if not symmetric:
                         _copy_mirror(A, scale, j, i, upper.offset(tile))
         _invert(k, own, block)
-        with k.loop(0, block) as a, k.loop(0, block) as c:
-            inverses[(i * block + c) * block + a] = own[a * block + c] * (scale[i * block + a] > 0)
+        with k.loop(0, block) as r, k.loop(0, block) as c:
+            inverses[(i * block + c) * block + r] = own[r * block + c] * (scale[i * block + r] > 0)
 
 
 def _copy_mirror(A: TileArguments, scale: Array, i: Register, j: Register, out: Array) -> None:
@@ -162,9 +163,9 @@ def _sweep(block: int, k: Builder) -> None:
     first = k.select(direction > 0, low, high - 1)
     with k.loop(0, high - low) as step:
         p = first + direction * step
-        i, result = order[p], _NOT_SUBNORMAL
-        for a, total in enumerate(row_product(lower, p, x, direction)):
-            rest = b[i * block + a] - surplus[i * lanes + a] - total
-            result += inverses.load((i * block + a) * block, block) * rest
+        i, totals = order[p], row_product(lower, p, x, direction)
+        rests = [b[i * block + a] - surplus[i * lanes + a] - totals[a] for a in range(block)]
+        terms = [inverses.load((i * block + a) * block, block) * rests[a] for a in range(block)]
+        result = add_up(terms) + _NOT_SUBNORMAL
         x.store(i * block, result)
         add_transposed_row(upper, p, [result.lane(a) for a in range(block)], surplus, lanes)

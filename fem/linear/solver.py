@@ -30,6 +30,7 @@ class Solver:
         """How often factors or a multigrid hierarchy were computed."""
         self.iterations = 0
         self._system: System | None = None
+        self._plan = Plan(choice, layout)
         self._current: Method | None = None
         self._fresh = self._probed = False
         self._credit = 0.0  # the iterations that `_current` may yet waste by being outdated

@@ -102,6 +102,8 @@ class TileArguments:
     def row(self, i: Register) -> tuple[Register, Register, Callable[[Register], list[Array]]]:
         """The range of a row's tiles, and a function from one of them to its lines."""
         (height, width), start, stop = self.tile, self.starts[i], self.starts[i + 1]
+        step: Register | int
+        stride: Register | int
         if self._interleaved is None:
             origin, step, stride = self.values, height * width, width
         else:
@@ -122,6 +124,10 @@ class TileArguments:
         ahead = self.values.offset(t * size + direction * (_BYTES_AHEAD // itemsize))
         for place in range(0, max(size - 1, 1), 64 // itemsize):
             ahead.prefetch(place)
+
+
+def add_up(terms: list[Register]) -> Register:
+    return sum(terms[1:], terms[0])
 
 
 def scaled_lines(lines: list[Array], scale: Array, i: Register, j: Register) -> list[Register]:
@@ -161,7 +167,7 @@ def add_transposed_row(
     with matrix.k.loop(start, stop) as t:
         terms = [factor * line.load(0, lanes) for factor, line in zip(factors, lines_of(t))]
         out = y.offset(matrix.columns[t] * lanes)
-        out.store(0, out.load(0, lanes) + sum(terms[1:], terms[0]))
+        out.store(0, out.load(0, lanes) + add_up(terms))
 
 
 def _product(tile: tuple[int, int], dtype: str, mode: str, k: Builder) -> None:
