@@ -42,7 +42,9 @@ class Basis:
         for order in range(derivatives + 1):
             table = np.empty((len(xi), count) + (dim,) * order)
             for axes in itertools.product(range(dim), repeat=order):
-                table[(..., *axes)] = self._monomials(xi, axes) @ self._coefficients
+                table[(slice(None), slice(None), *axes)] = (
+                    self._monomials(xi, axes) @ self._coefficients
+                )
             tables.append(table)
         return tables
 

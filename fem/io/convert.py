@@ -1,8 +1,8 @@
 """To and from meshio and PyVista, and the formats that meshio reads right."""
 
-import contextlib
 import io
 import warnings
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +60,8 @@ def read(path: Path) -> Draft:
     suffix = path.suffix.lower()[1:]
     reader = getattr(_meshio(), "medit" if suffix == "meshb" else suffix).read
     said = io.StringIO()
-    with contextlib.redirect_stderr(said), contextlib.redirect_stdout(said):
-        with warnings.catch_warnings(action="ignore"):
-            mesh = reader(str(path))
+    with redirect_stderr(said), redirect_stdout(said), warnings.catch_warnings(action="ignore"):
+        mesh = reader(str(path))
     # meshio only prints that it skipped cells, or that the file ended early.
     complaint = " ".join(said.getvalue().split())
     if "cannot handle" in complaint or "End-of-file" in complaint:

@@ -110,7 +110,7 @@ def record_starts(
     `width(start, *fields)` gives a record's width from its fields `key`. There are `count`
     records, or as many as fill `values`. Long runs of like records are skipped at array speed.
     """
-    values = np.require(values, values.dtype.newbyteorder("="), "CA")
+    values = np.require(values, values.dtype.newbyteorder("="), ["C", "A"])
     view = memoryview(values)  # type: ignore[arg-type]
     found: list[Any] = []
     single: list[int] = []

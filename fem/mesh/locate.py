@@ -71,7 +71,7 @@ def _candidates(
             pending += [(half, rows) for half in np.array_split(some[order], 2)]
             continue
         x = X.T[:, :, None]
-        i, j = ((low[:, None, rows] <= x) & (x <= high[:, None, rows])).all(axis=0).nonzero()
+        i, j = np.nonzero(((low[:, None, rows] <= x) & (x <= high[:, None, rows])).all(axis=0))
         batch.append(np.stack([some[i], rows[j]]))
         held += len(i)
         if held > _PAIRS or (held and not pending):

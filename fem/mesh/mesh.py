@@ -117,14 +117,31 @@ class Mesh(Selections):
 
     def with_sets(self, sets: Mapping[str, Any] | None = None, **more: Any) -> "Mesh":
         """The same mesh with further sets, given as to `Mesh`."""
+        return self._with(self.points, {**self.sets, **(sets or {}), **more}, self.tangled)
+
+    def with_points(self, points: Any) -> "Mesh":
+        """The same cells and sets on moved nodes. A move that folds the mesh over is an error."""
+        points = checks.checked_points(points)
+        if len(points) != len(self.points):
+            raise ValueError(f"the mesh has {len(self.points)} nodes, not {len(points)}")
+        moved = self._with(points, self.sets, None)
+        turned = [(moved.cells[name] != rows).any(axis=1) for name, rows in self.cells.items()]
+        flipped = np.concatenate(turned)
+        if flipped.any() and not flipped.all() and self.points.shape[1] == self.dim:
+            fewer = np.flatnonzero(flipped == (flipped.mean() <= 0.5))
+            raise ValueError(f"the move folds the mesh over: cell {checks.listing(fewer)} inverted")
+        return moved
+
+    def _with(self, points: np.ndarray, sets: Mapping[str, Any], tangled: Any) -> "Mesh":
         return Mesh(
-            self.points,
+            points,
             {**self.cells, **self.lower},
-            {**self.sets, **(sets or {}), **more},
+            sets,
             node_labels=self.node_labels,
             cell_labels=self.cell_labels,
             element_types=self.element_types,
-            _tangled=self.tangled,
+            _tangled=tangled,
+            _lenient=bool(len(self.tangled)),
         )
 
     def with_order(self, order: int, serendipity: bool = False) -> "Mesh":

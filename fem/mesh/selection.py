@@ -38,7 +38,7 @@ class Selections:
         if isinstance(on, Region):
             return on
         if on is None:
-            region = self._own(np.arange(sum(map(len, self.cells.values()))))
+            region = self.region_of(np.arange(sum(map(len, self.cells.values()))))
         elif isinstance(on, Selector):
             dim = {"cells": self.dim, "faces": self.dim - 1, "edges": 1}[on.kind]
             region = self._part(on.where, dim, on.kind)
@@ -76,6 +76,10 @@ class Selections:
                 raise ValueError(f"the {name} with nodes {nodes} is not a face of any cell")
             result[name] = sides.owners[name][found], sides.local[name][found].astype(np.int32)
         return result
+
+    def skin(self) -> Blocks:
+        """The faces that belong to one cell only, oriented outward; a closed shell has none."""
+        return self._boundary
 
     @cached_property
     def _boundary(self) -> Blocks:
@@ -132,7 +136,7 @@ class Selections:
         if isinstance(where, str):
             group = self._group(where)
             if dim == self.dim and group.cells is not None:
-                return self._own(group.cells)
+                return self.region_of(group.cells)
             if listed := of_dim(group.lower, dim):
                 outward = dim != self.dim - 1 or group.lower is self.__dict__.get("_boundary")
                 return Region(dim, listed if outward else self._outward(listed))
@@ -140,7 +144,7 @@ class Selections:
         within = topology.mask_of(len(self.points), nodes)
         if dim == self.dim:
             passing = [within[rows].all(axis=1) for rows in self.cells.values()]
-            return self._own(np.flatnonzero(np.concatenate(passing)))
+            return self.region_of(np.flatnonzero(np.concatenate(passing)))
         if dim == self.dim - 1:
             return Region(dim, topology.boundary(self.cells, within))
         return Region(dim, topology.distinct_edges(self._boundary, within))
@@ -150,7 +154,7 @@ class Selections:
             group = self._group(on)
             if group.nodes is not None:
                 return group.nodes
-            own = {} if group.cells is None else self._own(group.cells).cells
+            own = {} if group.cells is None else self.region_of(group.cells).cells
             if own and any(cell(kind).dim for kind in group.lower):
                 self._named(on)  # refuses the ambiguous name
             return nodes_in([*own.values(), *group.lower.values()])
@@ -170,7 +174,8 @@ class Selections:
             )
         return passed.ravel()
 
-    def _own(self, numbers: np.ndarray) -> Region:
+    def region_of(self, numbers: np.ndarray) -> Region:
+        """The cells with these numbers, which must ascend."""
         cells, chosen = {}, {}
         for (name, rows), start in zip(self.cells.items(), starts(self.cells).values()):
             some = numbers[slice(*np.searchsorted(numbers, [start, start + len(rows)]))]

@@ -34,7 +34,7 @@ def nearest(corners: np.ndarray, height: int, width: int) -> np.ndarray:
         owner, offset = _counting(rows[some])
         triangle = some[owner]
         y = first[triangle] + offset
-        low, middle, high = corners[triangle, :, :2].transpose(1, 2, 0)
+        low, middle, high = (corners[triangle, i, :2].T for i in range(3))
         below = y < middle[1]
         ends = np.ceil(
             [

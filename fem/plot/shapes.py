@@ -53,10 +53,12 @@ def draw(
         raise ValueError("there are no cells to draw")
     used = nodes_in(rows for _, rows in blocks)
     field, per_cell = _field(values, len(points), sum(len(r) for _, r in blocks), per_cell)
-    if points.shape[1] == 1 and np.ndim(displacement) < 2 + (np.shape(displacement)[1:] == (1,)):
-        if field is not None or displacement is not None:
-            shown = np.ravel(displacement) if field is None else field
-            return _graph(points, blocks, shown, per_cell, label, title, path, ax)
+    if points.shape[1] == 1 and np.size(displacement) <= len(points):
+        if field is None and displacement is not None:
+            field = np.ravel(displacement)
+        if field is not None:
+            x, y = _graph(points, blocks, field, per_cell)
+            return curve(x, y, "x", label, title=title, path=path, ax=ax)
     rest = _in_space(points)
     moved, scale = _move(rest, displacement, used, scale)
     flat = points.shape[1] < 3 and not moved[used, 2].any() and view is None
@@ -248,17 +250,10 @@ def _triad(ax: Any, axes: np.ndarray) -> None:
 
 
 def _graph(
-    points: np.ndarray,
-    blocks: list[tuple[str, np.ndarray]],
-    values: np.ndarray,
-    per_cell: bool,
-    label: str | None,
-    *rest: Any,
-) -> Any:
+    points: np.ndarray, blocks: list[tuple[str, np.ndarray]], values: np.ndarray, per_cell: bool
+) -> list[np.ndarray]:
     """A field in one dimension is a graph over x, broken between cells."""
     lines = [block for block in surface.visible(blocks) if cell(block[0]).dim == 1]
     found = surface.pieces(lines, 1, _in_space(points), values, per_cell)
     gaps = np.full((len(found.values), 1), np.nan)
-    x, y = (np.hstack([a, gaps]).ravel() for a in (found.positions[..., 0], found.values))
-    title, path, ax = rest
-    return curve(x, y, "x", label, title=title, path=path, ax=ax)
+    return [np.hstack([a, gaps]).ravel() for a in (found.positions[..., 0], found.values)]
