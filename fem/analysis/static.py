@@ -1,0 +1,96 @@
+"""Static equilibrium, in load steps."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fem.analysis.equations import Equations, StepFailure
+from fem.analysis.mechanisms import mechanism_error
+from fem.analysis.newton import Newton
+from fem.analysis.stepping import Stepper, progress_bar
+from fem.errors import ConvergenceError, NotFiniteError
+from fem.linear import SingularMatrixError
+from fem.model import Model, State
+from fem.model.setup import Ramp
+from fem.model.state import Step
+
+
+def solve(
+    model: Model,
+    steps: int = 1,
+    start: State | None = None,
+    to: float = 1,
+    rtol: float = 1e-8,
+    *,
+    solver: Any = None,
+    max_iterations: int = 40,
+    each_step: Callable[[State], Any] | None = None,
+    progress: bool | None = None,
+) -> State:
+    """The equilibrium at `t = to`, reached from `start` in `steps` steps, or in smaller ones.
+
+    Functions of `t` are used as written, and constants in `fix` and `load` ramp from their values
+    in `start`. `solver` names a linear solver, or is a function `(K, b) -> x`. `each_step` is
+    called with every converged state. A `ConvergenceError` carries the last of those.
+    """
+    _check_arguments(model, steps, start, to, rtol, max_iterations)
+    setup = model.setup()
+    equations = Equations(setup, solver)
+    newton, stepper = Newton(equations, rtol, max_iterations), Stepper(steps)
+    state = start = start or model.state()
+    first_frame = start.next_frame(setup.system)
+    log: list[Step] = []
+
+    def take_step(fraction: float) -> State:
+        t = float(to) if fraction == 1 else start.t + fraction * (to - start.t)
+        applied = setup.applied(t, Ramp(fraction, start.applied, first_frame.values))
+        frame = replace(state.next_frame(setup.system), t=t, dt=t - state.t)
+        support_step = equations.support_step(frame.values, state.applied, applied)
+        found = newton.balance(
+            frame, setup.external(applied.loads), support_step, state.force_scales
+        )
+        log.append(Step(t, found.residuals))
+        return State(
+            setup, found.frame, applied, found.evaluation, log, len(log), found.force_scales
+        )
+
+    with progress_bar("solve", progress) as show:
+        while not stepper.is_done:
+            try:
+                state = take_step(stepper.target)
+            except (StepFailure, NotFiniteError, SingularMatrixError) as failure:
+                if isinstance(failure, SingularMatrixError) and not log:
+                    raise mechanism_error(setup.system.structure, failure.vector) from None
+                if stepper.cut_back():
+                    continue
+                if isinstance(failure, NotFiniteError) and not log:
+                    raise
+                raise ConvergenceError(
+                    f"no equilibrium was found past t = {state.t:.6g} ({stepper.reached:.1%} of the"
+                    f" way), even in the smallest step: {failure}. The load may exceed what the"
+                    " model can carry; error.state is the last state that converged",
+                    state,
+                ) from None
+            stepper.accept()
+            show(stepper.reached, f"t = {state.t:.4g}, {len(state.residuals) - 1} iterations")
+            if each_step:
+                each_step(state)
+    return state
+
+
+def _check_arguments(
+    model: Any, steps: Any, start: Any, to: Any, rtol: Any, max_iterations: Any
+) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"solve takes a fem.Model, not {type(model).__name__}")
+    if start is not None and not isinstance(start, State):
+        raise TypeError(f"start= takes a State, not {type(start).__name__}; see model.state(...)")
+    for name, count in (("steps", steps), ("max_iterations", max_iterations)):
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise ValueError(f"{name}= is a whole number from 1 up, not {count!r}")
+    if not np.isfinite(to):
+        raise ValueError(f"to= must be finite, not {to!r}")
+    if not 0 < rtol < 1:
+        raise ValueError(f"rtol= lies between 0 and 1, not {rtol!r}")

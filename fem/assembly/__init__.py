@@ -1,0 +1,1 @@
+"""From terms on a mesh to a global residual and a sparse matrix."""

@@ -1,0 +1,100 @@
+"""Reading a batch of elements' data, and interpolating it to a quadrature point."""
+
+from typing import Any
+
+from fado.codegen import Array, Builder, Register
+from fado.graph import Node
+from fem.kernel.form import Form, Source
+from fem.kernel.lanes import Lanes, each, total
+
+
+class Batch:
+    """As many elements as there are lanes. A last, short batch repeats its last element."""
+
+    def __init__(
+        self, k: Builder, width: int, first: Register, stop: Register, sites: Array, order: Array
+    ) -> None:
+        self.width, self.first, self.count = width, first, k.minimum(stop - first, width)
+        self.positions = [k.minimum(first + lane, stop - 1) for lane in range(width)]
+        self.numbers = [order[position] for position in self.positions]
+        self.sites = sites
+
+    def rows(self, array: Array, stride: int, offset: Any = 0) -> list[Array]:
+        """Each lane's row of an array that is in the elements' own order."""
+        return [array.offset(number * stride + offset) for number in self.numbers]
+
+
+class Inputs:
+    """Gathers the sources once for a batch, then gives the graph's inputs at any point."""
+
+    def __init__(
+        self, k: Builder, form: Form, arrays: list[Array], needed: set[Node], batch: Batch
+    ) -> None:
+        self._k, self._form, self._needed, self._batch = k, form, needed, batch
+        self._sources = [
+            (source, array)
+            for source, array in zip(form.sources, arrays)
+            if source.layout == "internal" or not needed.isdisjoint(source.inputs.flat)
+        ]
+        self.gathered = {source.key: self._gather(source, array) for source, array in self._sources}
+
+    def _gather(self, source: Source, array: Array) -> Any:
+        k, batch, width = self._k, self._batch, source.width
+        if source.layout in ("cell", "internal"):
+            local, rows = Lanes(k, width, batch.width), batch.rows(array, width)
+            for i in each(k, width, unrolled=width <= 9):
+                local[i] = k.pack([row[i] for row in rows])
+            return local
+        if source.layout in ("nodal", "tabulated"):
+            nodes = len(source.columns)
+            local = Lanes(k, nodes * width, batch.width)
+            for a in each(k, nodes, unrolled=nodes <= 4):
+                column = source.columns.start + a
+                sites = [batch.sites[at * self._form.sites + column] for at in batch.positions]
+                rows = [array.offset(site * width) for site in sites]
+                for i in range(width):
+                    local[a * width + i] = k.pack([row[i] for row in rows])
+            return local
+        return None
+
+    def at(self, point: Any) -> dict[Node, Register]:
+        values: dict[Node, Register] = {}
+        for source, array in self._sources:
+            if source.layout == "tabulated":
+                values.update(self._interpolate(source, point))
+                continue
+            width = source.width
+            if source.layout == "point":
+                rows = self._batch.rows(array, self._form.points * width, point * width)
+            for i, node in enumerate(source.inputs.flat):
+                if node not in self._needed:
+                    continue
+                if source.layout == "point":
+                    value = self._k.pack([row[i] for row in rows])
+                elif source.layout in ("uniform", "rule"):
+                    value = array[point * width + i if source.layout == "rule" else i]
+                else:
+                    value = self.gathered[source.key][i]
+                values[node] = value
+        return values
+
+    def _interpolate(self, source: Source, point: Any) -> dict[Node, Register]:
+        assert source.table is not None
+        k, local, width = self._k, self.gathered[source.key], source.width
+        _, nodes, jet = source.table.shape
+        table = k.table(source.table).offset(point * (nodes * jet))
+        wanted = [
+            (d, i) for d in range(jet) for i in range(width) if source.inputs[d, i] in self._needed
+        ]
+        if nodes <= 4:
+            return {
+                source.inputs[d, i]: total(
+                    table[a * jet + d] * local[a * width + i] for a in range(nodes)
+                )
+                for d, i in wanted
+            }
+        sums = {entry: k.variable(k.splat(0.0, local.width)) for entry in wanted}
+        with k.loop(0, nodes) as a:
+            for (d, i), partial in sums.items():
+                partial.value = partial.value + table[a * jet + d] * local[a * width + i]
+        return {source.inputs[entry]: partial.value for entry, partial in sums.items()}

@@ -1,0 +1,172 @@
+"""The loop over elements, and the order of a kernel's arguments."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fado.codegen import Array, Builder, Kernel, Register, kernel, lanes
+from fado.graph import Node, frontier, inputs_of
+from fem.kernel.condense import condense
+from fem.kernel.contract import Contraction, ElementSystem
+from fem.kernel.form import Derivatives, Form
+from fem.kernel.gather import Batch, Inputs
+from fem.kernel.lanes import Lanes, each
+from fem.kernel.scatter import Scatter
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a kernel assembles besides its stores."""
+
+    offset_type: str | None = None
+    """The integer type of the places within matrix rows; None if there is no matrix."""
+    optimise: int = 2
+
+
+def element_kernel(form: Form, target: Target) -> Kernel:
+    """Compile a form, or find it in the cache. The kernel's arguments are:
+
+    1. `start`, `stop`, then each position's `sites` and its element's number;
+    2. the array of each source, of each store, and for the solved internal unknowns if any;
+    3. for a form with an energy: the energy at each position, the residual, and each group's
+       first row at every site. The energy is infinite where only its derivatives are not finite;
+    4. for a matrix: whether to add to it, its `data` and `indptr`, and for each position the
+       (nodes, nodes) places of its tiles within their rows.
+    """
+    key = f"element {form.key} {target.offset_type}"
+    return kernel(key, partial(_build, form, target), target.optimise)
+
+
+def _build(form: Form, target: Target, k: Builder) -> None:
+    width = lanes()
+    start, stop, sites, order = k.integer(), k.integer(), k.array(np.int32), k.array(np.int32)
+    arrays = [k.array(np.float64) for _ in form.sources]
+    stores = [k.array(np.float64) for _ in form.stores]
+    if form.derive is None:
+        with k.loop(start, stop, width) as first:
+            _PointLoop(k, form, Batch(k, width, first, stop, sites, order), arrays, stores).run()
+        return
+
+    internal = form.internal
+    solved = k.array(np.float64) if internal else None
+    energies, scatter = k.array(np.float64), Scatter(k, form, target.offset_type)
+    derivatives = form.derive(target.offset_type is not None or internal is not None)
+    contraction = Contraction(k, form, derivatives, width)
+    system = contraction.system
+    with k.loop(start, stop, width) as first:
+        batch = Batch(k, width, first, stop, sites, order)
+        points = _PointLoop(k, form, batch, arrays, stores, derivatives, contraction)
+
+        def evaluate() -> None:
+            contraction.clear()
+            points.run()
+            if internal:
+                contraction.finish()
+
+        def finish(matrix: bool) -> None:
+            if matrix and not internal:
+                contraction.finish()
+            checked = Lanes(k, 1, width)
+            checked[0] = _flag_failures(k, points.energy.value, system, matrix)
+            with k.loop(0, batch.count) as lane:
+                energies[first + lane] = checked.of_lane(0, lane)
+            scatter.add(system, batch, matrix)
+
+        if internal and solved:
+            unknowns = points.inputs.gathered[internal.key]
+            condense(k, system, unknowns, evaluate, points.nodal_size())
+            for n in each(k, unknowns.size):
+                _store_lanes(batch.rows(solved, unknowns.size), n, unknowns[n])
+        else:
+            evaluate()
+        if target.offset_type is None:
+            finish(matrix=False)
+        else:
+            with k.when(scatter.with_matrix):
+                finish(matrix=True)
+            with k.otherwise():
+                finish(matrix=False)
+
+
+class _PointLoop:
+    """Evaluates the graph at every quadrature point of a batch."""
+
+    def __init__(
+        self,
+        k: Builder,
+        form: Form,
+        batch: Batch,
+        arrays: list[Array],
+        stores: list[Array],
+        derivatives: Derivatives | None = None,
+        contraction: Contraction | None = None,
+    ) -> None:
+        self._k, self._form, self._batch, self._stores = k, form, batch, stores
+        self._contraction = contraction
+        self._direction = derivatives.direction if derivatives else []
+        self._column: list[Node] = []
+        wanted = [node for nodes in form.stores.values() for node in nodes]
+        if contraction and form.energy is not None:
+            wanted += [form.energy, *contraction.nodes]
+        if derivatives and derivatives.tangent is not None and self._direction:
+            self._column = list(derivatives.tangent[:, 0])
+            wanted += frontier(self._column, self._direction)
+        self._wanted = list(dict.fromkeys(wanted))
+        self.inputs = Inputs(k, form, arrays, inputs_of(self._wanted), batch)
+        self.energy = k.variable(k.splat(0.0, batch.width))
+
+    def run(self) -> None:
+        k, form, batch = self._k, self._form, self._batch
+        self.energy.value = 0.0
+        for point in each(k, form.points):
+            results = k.evaluate(self._wanted, self.inputs.at(point))
+            values = {node: k.splat(x, batch.width) for node, x in zip(self._wanted, results)}
+            for array, nodes in zip(self._stores, form.stores.values()):
+                rows = batch.rows(array, form.points * len(nodes), point * len(nodes))
+                for n, node in enumerate(nodes):
+                    _store_lanes(rows, n, values[node])
+            if self._contraction and form.energy is not None:
+                self.energy.value = self.energy.value + values[form.energy]
+                self._contraction.add_point(point, values)
+                if self._direction:
+                    self._loop_over_directions(self._contraction, values)
+
+    def _loop_over_directions(self, contraction: Contraction, values: dict[Node, Register]) -> None:
+        k, count = self._k, len(self._direction)
+        identity = k.table(np.eye(count))
+        known = {node: value for node, value in values.items() if node.value is None}
+        with k.loop(0, count) as column:
+            seeds = {node: identity[column * count + n] for n, node in enumerate(self._direction)}
+            contraction.add_column(column, k.evaluate(self._column, known | seeds))
+
+    def nodal_size(self) -> Register:
+        """The largest coordinate or unknown at an element's nodes."""
+        k = self._k
+        size = k.variable(k.splat(0.0, self._batch.width))
+        for source in self._form.sources:
+            local = self.inputs.gathered.get(source.key)
+            if source.sets_scale and local is not None:
+                with k.loop(0, local.size) as n:
+                    size.value = k.maximum(size.value, k.abs(local[n]))
+        return size.value
+
+
+def _store_lanes(rows: list[Array], index: Any, value: Register) -> None:
+    for lane, row in enumerate(rows):
+        row[index] = value.lane(lane)
+
+
+def _flag_failures(k: Builder, energy: Register, system: ElementSystem, matrix: bool) -> Register:
+    """The energy: NaN where it is not finite, and infinite where only its derivatives are not."""
+    probe = k.variable(k.splat(0.0, energy.width))
+    for g, group in enumerate(system.groups):
+        for a in each(k, group.nodes, unrolled=group.nodes <= 4):
+            for i in range(group.components):
+                row = system.first(g, i) + a
+                probe.value = probe.value + system.entries[system.force(row)]
+                if matrix and (g, i, g, i) in system.planes:
+                    probe.value = probe.value + system.entries[system.entry(row, row)]
+    flagged = k.select(k.abs(probe.value) < np.inf, energy, np.inf)
+    return k.select(k.abs(energy) < np.inf, flagged, np.nan)

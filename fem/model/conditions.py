@@ -1,0 +1,119 @@
+"""Values at a field's sites, which a support prescribes or a load applies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fem.assembly.spaces import Space
+from fem.mesh import at_each
+from fem.mesh.checks import checked_indices
+from fem.mesh.regions import describe as describe_selection
+from fem.terms.definition import arguments_of, describe
+from fem.terms.parameters import Parameter, numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    space: Space
+    sites: np.ndarray
+    components: np.ndarray
+    value: np.ndarray | Callable[[np.ndarray, float], Any]
+    """A constant (sites, components), or a function of one position and `t`."""
+    label: str
+
+    @property
+    def field(self) -> str:
+        return self.space.name
+
+    @property
+    def is_constant(self) -> bool:
+        return not callable(self.value)
+
+    @property
+    def index(self) -> tuple[np.ndarray, np.ndarray]:
+        """Picks the values out of a (sites, unknowns) array."""
+        return self.sites[:, None], self.components
+
+    def at(self, t: float) -> np.ndarray:
+        if not callable(self.value):
+            return self.value
+        what = f"the function {describe(self.value)} of {self.label}, at t = {t:g},"
+        rows = numbers(at_each(self.value, self.space.positions[self.sites], t), what)
+        return self.fitted(rows, what)
+
+    def fitted(self, rows: np.ndarray, what: str) -> np.ndarray:
+        """(sites, components), from a row for each site, or one for all."""
+        count, whole = len(self.components), self.space.field.unknowns
+        rows = rows.reshape(len(rows), -1)
+        if not np.isfinite(rows).all():
+            raise ValueError(f"{what} is infinite")
+        if rows.shape[1] == whole != count:
+            rows = rows[:, self.components]
+        elif rows.shape[1] != count and not (rows.shape[1] == 1 and self.spreads(rows)):
+            raise ValueError(
+                f"{what} gives {rows.shape[1]} value(s) for a node, but {count} are needed; give"
+                " them all, or choose with components="
+            )
+        return np.broadcast_to(rows, (len(self.sites), count))
+
+    def spreads(self, column: np.ndarray) -> bool:
+        """Whether one number may stand for all the components."""
+        return True
+
+
+class Support(Condition):
+    pass
+
+
+class Load(Condition):
+    def spreads(self, column: np.ndarray) -> bool:
+        return not column.any()  # a force needs a direction
+
+
+def condition(kind: type[Condition], space: Space, on: Any, value: Any, components: Any) -> Any:
+    verb, field = "fix" if kind is Support else "load", space.field
+    if on is None and not field.is_global:
+        raise TypeError(f"{verb}({space.name!r}) needs on=: a set's name, a predicate or nodes")
+    label = f"{verb}({space.name!r}, on={describe_selection(on)})"
+    sites = space.select(on)
+    if not len(sites):
+        raise ValueError(f"{label} selects no place where the field has values")
+    chosen = _components(components, field.unknowns, label)
+    if callable(value):
+        try:
+            needs = len(arguments_of(value).required)
+        except (TypeError, ValueError):
+            needs = 2
+        if needs > 2 or (needs < 2 and len(arguments_of(value).names) < 2):
+            raise TypeError(f"the function {describe(value)} of {label} must take (X, t)")
+        return kind(space, sites, chosen, value, label)
+
+    what, unsized = f"the value of {label}", kind(space, sites, chosen, np.zeros(0), label)
+    if isinstance(value, Parameter):
+        if value.layout != "node" or len(value.value) != len(space.mesh.points):
+            raise ValueError(f"{what} may be fem.per_node(...), with a row for each mesh node")
+        rows = value.value[checked_indices(sites, len(value.value), what)]
+    else:
+        rows = numbers(value, what)
+        one_for_all = rows.ndim < 2 and rows.size in (1, len(chosen), field.unknowns)
+        if one_for_all or len(rows) != len(sites):
+            if rows.ndim > 1 and rows.size not in (len(chosen), field.unknowns):
+                raise ValueError(
+                    f"{what} has {len(rows)} rows, but {len(sites)} nodes are selected; for a row"
+                    " per node of the mesh, use fem.per_node(...)"
+                )
+            rows = rows.reshape(1, -1)
+    return kind(space, sites, chosen, unsized.fitted(rows, what), label)
+
+
+def _components(components: Any, count: int, label: str) -> np.ndarray:
+    if components is None:
+        return np.arange(count)
+    if isinstance(components, str) and set(components) <= set("xyz"):
+        components = ["xyz".index(axis) for axis in components]
+    chosen = checked_indices(np.ravel(components), count, f"components= of {label}", "component")
+    if not len(chosen) or len(set(chosen.tolist())) < len(chosen):
+        raise ValueError(f"components= of {label} must list each component once, as in [0, 2]")
+    return chosen

@@ -1,0 +1,132 @@
+"""A model's entries at one moment, and the supports and loads that they apply at a given `t`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fem.assembly.system import System
+from fem.assembly.unknowns import Values
+from fem.errors import SupportError
+from fem.mesh.checks import listing
+from fem.model.conditions import Load, Support
+
+
+@dataclass(frozen=True, eq=False)
+class Applied:
+    """The loads by name, and each field's prescribed values, which are NaN where it is free."""
+
+    loads: Mapping[str, tuple[Load, np.ndarray]] = field(default_factory=dict)
+    prescribed: Values = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Ramp:
+    """How far constants have come, from their values in an earlier state."""
+
+    fraction: float
+    applied: Applied
+    values: Values
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    system: System
+    supports: Mapping[str, Support]
+    loads: Mapping[str, Load]
+
+    @cached_property
+    def fixed(self) -> np.ndarray:
+        """Which unknowns a support holds."""
+        fixed = np.zeros(self.system.unknowns.size, bool)
+        for support in self.supports.values():
+            rows = self.system.unknowns.rows(support.field, support.sites)[:, support.components]
+            if rows.max() < 0:
+                raise SupportError(f"{support.label} holds nothing: no term uses the field there")
+            fixed[rows[rows >= 0]] = True
+        return fixed
+
+    @property
+    def free(self) -> sparse.csr_array:
+        rows = np.flatnonzero(~self.fixed)
+        entries = (np.ones(len(rows)), (rows, np.arange(len(rows))))
+        return sparse.csr_array(entries, shape=(len(self.fixed), len(rows)))
+
+    def applied(self, t: float, ramp: Ramp | None = None) -> Applied:
+        return Applied(self.loads_at(t, ramp), self._prescribed(t, ramp))
+
+    def loads_at(self, t: float, ramp: Ramp | None = None) -> dict[str, tuple[Load, np.ndarray]]:
+        loads = {name: (load, load.at(t)) for name, load in self.loads.items()}
+        if ramp is None or ramp.fraction == 1:
+            return loads
+        for name, (load, values) in loads.items():
+            if load.is_constant:
+                loads[name] = load, ramp.fraction * values
+        for name, (load, values) in ramp.applied.loads.items():
+            if name not in self.loads or self.loads[name].is_constant:
+                kept = self.system.unknowns.first_rows[load.field][load.sites] >= 0
+                if kept.all():
+                    loads[f"{name} (fading)"] = load, (1 - ramp.fraction) * values
+        return loads
+
+    def _prescribed(self, t: float, ramp: Ramp | None) -> dict[str, np.ndarray]:
+        unknowns, prescribed = self.system.unknowns, {}
+        given = {name: support.at(t) for name, support in self.supports.items()}
+        for field_name in {support.field for support in self.supports.values()}:
+            names = [name for name, s in self.supports.items() if s.field == field_name]
+            shape = (len(unknowns.positions[field_name]), unknowns.fields[field_name].unknowns)
+            target = prescribed[field_name] = np.full(shape, np.nan)
+            self._check_agreement(names, given, target)
+            for name in names if ramp and ramp.fraction < 1 else ():
+                support = self.supports[name]
+                if ramp and support.is_constant:
+                    start = self.last_prescribed(field_name, ramp.applied, ramp.values)
+                    start = start[support.index]
+                    target[support.index] = start + ramp.fraction * (given[name] - start)
+        return prescribed
+
+    def last_prescribed(self, name: str, applied: Applied, values: Values) -> np.ndarray:
+        """Where a support continues from. A rotation's own value forgets whole turns."""
+        earlier = applied.prescribed.get(name)
+        if earlier is None or self.system.unknowns.fields[name].additive:
+            return values[name]
+        return np.where(np.isnan(earlier), values[name], earlier)
+
+    def _check_agreement(self, names: list[str], given: Values, target: np.ndarray) -> None:
+        """Fill `target` with the supports' values, which must agree where they overlap."""
+        scale = max(np.abs(given[name]).max() for name in names)
+        tolerance = 1e-9 * scale + 1e-14 * self._extent
+        owners = np.zeros(target.shape, np.int32)
+        for number, name in enumerate(names):
+            support = self.supports[name]
+            clashes = np.abs(target[support.index] - given[name]) > tolerance
+            if clashes.any():
+                other = self.supports[names[owners[support.index][clashes][0]]]
+                nodes = listing(support.sites[clashes.any(axis=1)].tolist())
+                raise SupportError(
+                    f"{other.label} and {support.label} prescribe different values at the nodes"
+                    f" {nodes}; leave those nodes out of one, or reuse a name= to replace a support"
+                )
+            target[support.index], owners[support.index] = given[name], number
+
+    @cached_property
+    def _extent(self) -> float:
+        return float(np.ptp(self.system.structure.mesh.points, axis=0).max())
+
+    def external(self, loads: Mapping[str, tuple[Load, np.ndarray]]) -> np.ndarray:
+        """The vector of nodal forces."""
+        unknowns = self.system.unknowns
+        forces = np.zeros(unknowns.size)
+        for load, values in loads.values():
+            rows = unknowns.rows(load.field, load.sites)[:, load.components]
+            missing = rows[:, 0] < 0
+            # A field of lower degree than the mesh has no values at some of the selected nodes.
+            if missing.all() or (missing.any() and load.space.field.degree is None):
+                raise ValueError(
+                    f"{load.label} would be lost at the nodes {listing(load.sites[missing].tolist())}:"
+                    " no term uses the field there"
+                )
+            np.add.at(forces, rows[~missing], values[~missing])
+        return forces

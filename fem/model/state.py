@@ -1,0 +1,182 @@
+"""A model's values at one moment, and everything that can be read from them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fem.assembly.frame import Evaluation, Frame, History
+from fem.assembly.system import System
+from fem.mesh import Mesh
+from fem.mesh.checks import frozen
+from fem.model import export
+from fem.model.conditions import Load
+from fem.model.setup import Applied, Setup
+from fem.outputs import Output, debug, field_at_nodes
+
+Quantity = str | Callable[..., Any]
+
+
+class Step(NamedTuple):
+    """A converged step: its `t`, and the norm of the residual before each iteration and after."""
+
+    t: float
+    residuals: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class State:
+    """An immutable state. Get one from `fem.solve` or `model.state`.
+
+    An *output* is a function with a term's signature, or the name of one argument, such as
+    "grad_u" or a history variable. Parameters that it asks for and is not given come from the
+    terms that act there; `term=` (a term or an entry's name) chooses among those.
+    """
+
+    setup: Setup
+    frame: Frame
+    applied: Applied
+    solved: Evaluation | None = None
+    log: Sequence[Step] = ()
+    log_length: int = 0
+    """The states of one analysis share its log."""
+    force_scales: Mapping[str, float] = field(default_factory=dict)
+    """The largest forces so far in each field, against which residuals are judged."""
+    untouched: bool = False
+    """Whether no step has been taken, so that the history is the initial one."""
+
+    def __repr__(self) -> str:
+        unknowns = self.setup.system.unknowns
+        return (
+            f"<State of {', '.join(unknowns.fields)} at t = {self.t:g}, {unknowns.size:,} unknowns>"
+        )
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A field with one row for each mesh node; a global field has no such axis."""
+        self._check_field(name)
+        return frozen(field_at_nodes(self.setup.system.structure, name, self.frame.values[name]))
+
+    @property
+    def mesh(self) -> Mesh:
+        return self.setup.system.structure.mesh
+
+    @property
+    def t(self) -> float:
+        return self.frame.t
+
+    @property
+    def vector(self) -> np.ndarray:
+        """The unknowns, as `model.state(vector)` takes them."""
+        return self.setup.system.unknowns.vector(self.frame.values)
+
+    @property
+    def energy(self) -> float:
+        """The sum of the energy terms. Rate terms, residuals and `model.load` are no part of it."""
+        return self.evaluation.energy
+
+    @property
+    def steps(self) -> list[Step]:
+        """The converged steps of the analysis that led here."""
+        return list(self.log[: self.log_length])
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """The residual norms of the last step's Newton iteration."""
+        return np.array(self.log[self.log_length - 1].residuals if self.log_length else ())
+
+    def reaction(self, field: str, on: Any = None) -> Any:
+        """The summed force that the supports exert at the selected nodes, or at all."""
+        self._check_field(field)
+        system = self.setup.system
+        sites = slice(None) if on is None else np.unique(system.structure.spaces[field].select(on))
+        rows = system.unknowns.rows(field, sites)
+        rows = rows[rows[:, 0] >= 0]
+        held = self.setup.fixed[rows]
+        if not held.any():
+            raise ValueError(f"no support holds {field!r} there, so there is no reaction")
+        residual = self.evaluation.forces - self.setup.external(self.loads_in(self.setup))
+        total = (residual[rows] * held).sum(axis=0)
+        return total if len(total) > 1 else float(total[0])
+
+    def at(self, output: Quantity, point: Any, /, **options: Any) -> Any:
+        """A field or an output at a point of the reference mesh, or at rows of points."""
+        return self._output(output, **options).at(point)
+
+    def integrate(self, output: Quantity, /, on: Any = None, **options: Any) -> Any:
+        """The integral of an output, exact to degree 2p + 2 unless `quadrature=` says otherwise."""
+        return self._output(output, on=on, **options).integral()
+
+    def at_quadrature(self, output: Quantity, /, on: Any = None, **options: Any) -> np.ndarray:
+        """An output at the quadrature points, (elements, points, ...)."""
+        return self._output(output, on=on, **options).at_quadrature()
+
+    def per_cell(self, output: Quantity, /, on: Any = None, **options: Any) -> np.ndarray:
+        """An output's mean in each cell of the mesh (NaN where it has none), or in each element."""
+        return self._output(output, on=on, **options).per_cell()
+
+    def at_nodes(self, output: Quantity, /, on: Any = None, **options: Any) -> np.ndarray:
+        """An output extrapolated from each cell's quadrature points, and averaged at the nodes."""
+        return self._output(output, on=on, **options).at_nodes()
+
+    def debug(self, term: Any, element: int = 0) -> list[Any]:
+        """Call a term on one element's plain numbers, so that `print` and `breakpoint()` work.
+
+        Returns its value at each quadrature point. `element` is numbered as in error messages.
+        """
+        return debug(self.setup.system, self.frame, term, element)
+
+    def write(self, path: Any, /, **outputs: Any) -> None:
+        """Write every field to a VTU file, with further outputs, or arrays by node or by cell."""
+        export.write(self, path, outputs)
+
+    def to_meshio(self, /, **outputs: Any) -> Any:
+        """What `write` writes, as a `meshio.Mesh`."""
+        return export.convert(self, "to_meshio", outputs)
+
+    def to_pyvista(self, /, **outputs: Any) -> Any:
+        """What `write` writes, as a PyVista grid."""
+        return export.convert(self, "to_pyvista", outputs)
+
+    def plot(self, output: Any = None, /, path: Any = None, **options: Any) -> Any:
+        """Draw the deformed shape, coloured by a field, an output or an array; return the figure.
+
+        `path` saves it. `deform` names the displacement field, or is None for the reference shape.
+        Other options, such as `scale`, `view`, `title` and `ax`, go to `fem.plot.draw`.
+        """
+        return export.plot(self, output, path, **options)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        if self.solved is not None:
+            return self.solved
+        self.setup.system.retrace()
+        return self.setup.system.evaluate(self.frame)
+
+    def history(self) -> History:
+        """The history as this state's step left it."""
+        remembers = any(assembler.block.has_memory for assembler in self.setup.system.static)
+        return self.evaluation.history if remembers and not self.untouched else {}
+
+    def next_frame(self, system: System) -> Frame:
+        """The frame in which a step of `system` begins from here."""
+        values = self.frame.values
+        frame = Frame(values, values, self.t, history=self.history())
+        return system.adopt(frame, self.setup.system)
+
+    def loads_in(self, setup: Setup) -> Mapping[str, tuple[Load, np.ndarray]]:
+        """`setup`'s loads in this state, where constants may be part of the way up a ramp."""
+        if self.solved is not None and dict(setup.loads) == dict(self.setup.loads):
+            return self.applied.loads
+        return setup.loads_at(self.t)
+
+    def _output(self, output: Quantity, **options: Any) -> Output:
+        return Output(self.setup.system, self.frame, self.history, output, **options)
+
+    def _check_field(self, name: str) -> None:
+        if name not in self.frame.values:
+            raise KeyError(
+                f"the state has no field {name!r}, only {', '.join(self.frame.values)}; history"
+                " and other outputs come from state.per_cell(...) and its kin"
+            )

@@ -1,0 +1,113 @@
+"""Tracing a term into the form that kernels are generated from."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fado.graph import Graph, Node, substitute
+from fado.trace import trace
+from fem.kernel import Form, Group, Source
+from fem.terms.local import Local, key
+from fem.terms.point import Point
+from fem.terms.tangents import Traced, flat
+
+_LARGEST_IDLE_GRAPH = 300_000
+
+
+class Lowering:
+    """Traces a term again on request, so that an edited function or global never meets stale
+    code. Equal subexpressions being one node, an unchanged term is recognised at once."""
+
+    def __init__(self, local: Local, quick: bool) -> None:
+        """With `quick`, time to compile matters more than time to run."""
+        self._local, self._quick = local, quick
+        self._reset()
+
+    def _reset(self) -> None:
+        local = self._local
+        graph = self._graph = Graph()
+        self._raw: dict[str, Any] = {}
+        self._sources: list[Source] = []
+        for name, read in local.reads.items():
+            if read.layout == "rule" and local.points == 1:
+                self._raw[name] = local.rule_data[name][0]  # constants, so that zeros fold
+                continue
+            inputs = self._inputs(read.shape)
+            self._raw[name] = inputs[()]
+            if inputs.size and not name.startswith("test "):
+                shaped = inputs if read.columns else inputs.ravel()
+                scale = name == "X" or name in local.unknown_uses
+                self._sources.append(Source(name, read.layout, shaped, *read[2:], scale))
+        self._point = Point(local, self._raw, partial(trace, graph))
+        self._expressions = self._point.variables()
+        # Differentiating in the interpolated values, and not through them, keeps tangents sparse.
+        self._variables = dict(self._expressions)
+        for name, use in local.unknown_uses.items():
+            if self._point.is_interpolated(name) and local.definition.kind != "output":
+                for variant in use.variants:
+                    parts = self._expressions[key(name, variant)]
+                    self._variables[key(name, variant)] = [self._inputs(x.shape) for x in parts]
+        history = local.definition.history if local.definition.update else {}
+        self._held = {name: self._inputs(initial.shape)[()] for name, initial in history.items()}
+        self.traced: Traced | None = None
+        self._form: Form | None = None
+
+    def _inputs(self, shape: tuple[int, ...]) -> np.ndarray:
+        inputs = np.empty(shape, object)
+        inputs.flat = [self._graph.input() for _ in range(inputs.size)]
+        return inputs
+
+    def _nodes(self, values: Any) -> list[Node]:
+        return [self._graph.node(x) for x in flat(values)]
+
+    def output_form(self) -> tuple[Form, tuple[int, ...]]:
+        """The form that stores an output and the weight at each point, and the output's shape."""
+        value = np.array(self._point.value(self._variables, {}), object)
+        stores = {"value": self._nodes(value), "weight": self._nodes(self._point.weight)}
+        return self._make_form(stores), value.shape
+
+    def form(self) -> Form:
+        local = self._local
+        has_user_shapes = any(use.field.shape for use in local.uses.values())
+        if self._form and (has_user_shapes or self._graph.count > _LARGEST_IDLE_GRAPH):
+            self._reset()
+        history = {x: self._nodes(h) for x, h in self._point.new_history(self._variables).items()}
+        (energy,) = self._nodes(self._point.value(self._variables, self._held))
+        last = self.traced
+        if self._form and last and (last.energy, last.history) == (energy, history):
+            return self._form
+
+        (weight,) = self._nodes(self._point.weight)
+        traced = Traced(
+            local,
+            self._raw,
+            self._expressions,
+            self._variables,
+            self._held,
+            history,
+            energy,
+            weight,
+        )
+        traced.check()
+        groups = [
+            Group(use.field.unknowns, use.columns, local.reads[key(name, use.variants[0])].table)
+            for name, use in local.unknown_uses.items()
+        ]
+        groups += [Group(local.internal_size, range(0))] if local.internal_size else []
+        total = substitute([energy * weight], traced.updates | traced.zero_tests)
+        self.traced = traced
+        self._form = self._make_form(
+            {name: traced.in_reads(nodes) for name, nodes in history.items()},
+            energy=traced.in_reads(total)[0],
+            groups=groups,
+            derive=partial(traced.derivatives, self._quick),
+            recipe=traced.recipe(self._quick),
+            roots=traced.roots,
+            variables=traced.inputs,
+        )
+        return self._form
+
+    def _make_form(self, stores: dict[str, list[Node]], **rest: Any) -> Form:
+        sites = max(use.columns.stop for use in self._local.uses.values())
+        return Form(self._local.points, sites, self._sources, stores, **rest)

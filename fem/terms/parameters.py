@@ -1,0 +1,82 @@
+"""The values that are given to a term by name: one for all, per cell or per node."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from fem.errors import TermError
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """Numbers are kernel inputs. Anything else is `static`, and reaches the term as it is."""
+
+    layout: Literal["uniform", "cell", "node", "static"]
+    value: Any
+    whole: int | None = None
+    """The value, if it was a Python integer, which a term may need as a count or an index."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one cell's or node's value."""
+        return self.value.shape if self.layout == "uniform" else self.value.shape[1:]
+
+
+def per_cell(values: Any) -> Parameter:
+    """A parameter with one row for each cell of the mesh, or of the connectivity in `on=`."""
+    return Parameter("cell", _rows(values, "per_cell"))
+
+
+def per_node(values: Any) -> Parameter:
+    """A parameter with one row for each node of the mesh. It arrives like a field."""
+    return Parameter("node", _rows(values, "per_node"))
+
+
+def parameter(name: str, value: Any) -> Parameter:
+    if isinstance(value, Parameter):
+        _refuse_nan(value.value, f"the parameter {name!r}")
+        return value
+    if not _is_numeric(value):
+        return Parameter("static", value)
+    whole = int(value) if isinstance(value, int | np.integer) else None
+    return Parameter("uniform", numbers(value, f"the parameter {name!r}"), whole)
+
+
+def numbers(values: Any, what: str) -> np.ndarray:
+    """A private, read-only float64 copy, which holds no NaN."""
+    return _refuse_nan(_floats(values, what), what)
+
+
+def _refuse_nan(array: np.ndarray, what: str) -> np.ndarray:
+    if np.isnan(array).any():
+        place = f" at index {np.argwhere(np.isnan(array))[0].tolist()}" if array.ndim else ""
+        raise TermError(f"{what} is NaN{place}")
+    return array
+
+
+def _floats(values: Any, what: str) -> np.ndarray:
+    try:
+        array = np.array(values, order="C")
+    except ValueError as error:
+        raise TermError(f"{what} is ragged: its rows must have one shape") from error
+    if array.dtype.kind not in "biuf":
+        raise TermError(f"{what} must be real numbers, not {array.dtype}")
+    array = array.astype(float, copy=False)
+    array.flags.writeable = False
+    return array
+
+
+def _rows(values: Any, what: str) -> np.ndarray:
+    array = _floats(values, f"the array given to {what}")
+    if array.ndim == 0:
+        raise TermError(f"{what} takes an array of rows; pass a single value without it")
+    return array
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_is_numeric, value))
+    if isinstance(value, bool | np.bool_):
+        return False
+    return isinstance(value, int | float | complex | np.number) or hasattr(value, "__array__")
