@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fem.basis import CELL_NAMES
+from fem.basis import CELL_NAMES, cell
 from fem.io.draft import Draft, split_by
 from fem.io.errors import refusal, require
 from fem.io.results import Cells, Fields, prepare
 from fem.mesh import Mesh
+from fem.mesh.regions import join
 
 
 def _meshio() -> Any:
@@ -76,19 +77,16 @@ def _draft(mesh: Any, source: Path | str) -> Draft:
         if block.type not in CELL_NAMES:
             cause = f"cells of type {block.type} are not supported"
             raise refusal(source, f"{cause}; use {', '.join(CELL_NAMES)}")
-    tags = mesh.cell_data.get("gmsh:physical")
-    numbers = [draft.add_elements(block.type, block.data) for block in mesh.cells]
+    if "gmsh:physical" in mesh.cell_data:
+        numbers = _add_physical(draft, mesh)
+    else:
+        numbers = [draft.add_elements(block.type, block.data) for block in mesh.cells]
     for name, nodes in mesh.point_sets.items():
         draft.node_sets[name].append(np.asarray(nodes))
     for name, members in mesh.cell_sets.items():
         for block, some in zip(numbers, members):
             if some is not None and len(some) and name != "gmsh:bounding_entities":
                 draft.element_sets[name].append(block[np.asarray(some)])
-    if tags is not None:
-        names = {tuple(np.ravel(key).tolist()): name for name, key in mesh.field_data.items()}
-        for block, some, values in zip(mesh.cells, numbers, tags):
-            for tag, members in split_by(np.ravel(values), some):
-                draft.element_sets[names.get((tag, block.dim), str(tag))].append(members)
     for field, values in mesh.cell_data.items():
         if field == "medit:ref":
             for tag, members in split_by(np.concatenate(values), np.concatenate(numbers)):
@@ -96,3 +94,22 @@ def _draft(mesh: Any, source: Path | str) -> Draft:
         elif not field.startswith(("gmsh:", "obj:")):
             draft.add_tags(field, np.concatenate(values), np.concatenate(numbers))
     return draft
+
+
+def _add_physical(draft: Draft, mesh: Any) -> list[np.ndarray]:
+    """Add the cells of a mesh that came from Gmsh, with its groups; returns each block's numbers."""
+    names = {tuple(np.ravel(key).tolist()): name for name, key in mesh.field_data.items()}
+    types = [block.type for block in mesh.cells]
+    tags, numbers = join(zip(types, mesh.cell_data["gmsh:physical"])), {}
+    for name, rows in join((block.type, block.data) for block in mesh.cells).items():
+        labels = draft.element_count + np.arange(len(rows))
+        numbers[name] = draft.add_once(name, rows, labels, tags[name])
+        for tag, members in split_by(tags[name], numbers[name]):
+            draft.element_sets[names.get((tag, cell(name).dim), str(tag))].append(members)
+    by_block = []
+    for block in mesh.cells:
+        mine, numbers[block.type] = np.split(
+            numbers.get(block.type, np.zeros(0, int)), [len(block)]
+        )
+        by_block.append(mine)
+    return by_block

@@ -13,7 +13,7 @@ from fem.io.numbers import are_whole, parse, words_per_line
 
 _STARRED = re.compile(r"\*[^\n]*")
 _CONTINUED = re.compile(r"\n[ \t]*([a-z][^\n]*=|generate|internal|unsorted)[^\n]*", re.IGNORECASE)
-_BLANK_FIELD = re.compile(rb",(?=[ \t]*,[ \t,]*[^\s,])")
+_BLANK_FIELD = re.compile(rb",(?=[ \t]*,[ \t,]{0,200}[^\s,])")
 _FIELD = re.compile(r'(?:"[^"]*"|[^,])+')
 _TO_NUMBERS = bytes.maketrans(b",dD", b" ee")
 

@@ -1,5 +1,6 @@
 """What every reader fills in, and the one way from there to a `Mesh`."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from fem.io.errors import EXPORT_AGAIN, refusal
 from fem.mesh import Group, Mesh
 from fem.mesh.labels import Labels, Numbering
 from fem.mesh.regions import Blocks, join, of_dim, starts
+from fem.mesh.topology import distinct
 
 MOST_TAGS = 1000  # an integer field with more values than this does not describe regions
 
@@ -48,7 +50,7 @@ class Draft:
         self.face_sets: dict[str, list[tuple[str, np.ndarray]]] = defaultdict(list)
         self._points: list[np.ndarray] = []
         self._blocks: list[tuple[str, np.ndarray]] = []
-        self._starts: list[int] = []
+        self._starts = array("q")  # of each block; NumPy searches it without a copy
         self._node_labels: list[tuple[str, np.ndarray]] = []
         self._element_labels: list[tuple[str, np.ndarray]] = []
 
@@ -74,6 +76,18 @@ class Draft:
             self.element_count += len(nodes)
         return numbers
 
+    def add_once(
+        self, name: str, nodes: np.ndarray, labels: np.ndarray, tags: np.ndarray
+    ) -> np.ndarray:
+        """Gmsh 2 repeats a cell for each of its groups' tags. Returns each row's number."""
+        if (tags == tags[:1]).all():
+            return self.add_elements(name, nodes, labels)
+        first, same = distinct(nodes[:, : cell(name).corners])
+        kept = np.sort(first)
+        numbers = np.empty(len(nodes), int)
+        numbers[kept] = self.add_elements(name, nodes[kept], labels[kept])
+        return numbers[first[same]]
+
     def add_tags(self, field: str, values: np.ndarray, elements: np.ndarray) -> None:
         """Make a set "field=value" for each value of an integer field on elements."""
         if values.dtype.kind in "iu" and values.size == len(elements):
@@ -90,7 +104,9 @@ class Draft:
 
     def connect(self, nodes: Numbering, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Connectivity in node numbers, from connectivity in node labels."""
-        found = nodes.find(rows)
+        found = np.empty(rows.shape, np.int32)
+        for start in range(0, len(rows), 20_000):  # in pieces that stay in the processor's cache
+            found[start : start + 20_000] = nodes.find(rows[start : start + 20_000])
         if found.size and found.min() < 0:
             row, column = np.argwhere(found < 0)[0]
             cause = f"element {labels[row]} uses node {rows[row, column]}, which is not defined"
@@ -164,8 +180,8 @@ class Draft:
 
 
 def _few(values: np.ndarray) -> bool:
-    distinct = len(np.unique(values))
-    return distinct <= MOST_TAGS and (distinct < values.size or distinct < 10)
+    count = len(np.unique(values))
+    return count <= MOST_TAGS and (count < values.size or count < 10)
 
 
 def _labels(pieces: list[tuple[str, np.ndarray]], order: slice | np.ndarray) -> Labels:

@@ -10,7 +10,6 @@ from fem.basis import cell
 from fem.io.draft import Draft, node_order, split_by
 from fem.io.errors import EXPORT_AGAIN, MeshFileError, quoted, refusal
 from fem.io.numbers import Bytes, Words, gather, record_starts
-from fem.mesh.topology import row_keys
 
 _NAMES = """line triangle quad tetra hexahedron wedge pyramid line3 triangle6 quad9 tetra10
     hexahedron27 wedge18 pyramid14 vertex quad8 hexahedron20 wedge15 pyramid13"""
@@ -22,7 +21,7 @@ _ORDERS = {
     "pyramid": "01 03 04 12 14 23 24 34 0123",
 }
 _SECTION = re.compile(rb"\$(\w+)[ \t\r]*\n")
-_LINE = re.compile(rb"\s*([^\n]*)\n")
+_LINE = re.compile(rb"\s*+([^\n]*)\n")
 Cursor = Words | Bytes
 
 
@@ -60,7 +59,8 @@ class _Reader:
                 numbers = self.draft.add_elements(name, rows, labels)
                 groups = [(tag, numbers) for tag in self.groups_of.get((kind.dim, owner), [])]
             else:
-                groups = list(split_by(owner, self._add_once(name, rows, labels, owner)))
+                numbers = self.draft.add_once(name, rows, labels, owner)
+                groups = list(split_by(owner, numbers))
             for tag, numbers in groups:
                 members[kind.dim, abs(tag)].append(numbers)
         for key in sorted(members, key=lambda key: (-key[0], key[1])):
@@ -69,19 +69,6 @@ class _Reader:
         if any(self.groups_of.values()):
             self.draft.unmeshed = max(dim for dim, _ in self.groups_of)
         return self.draft
-
-    def _add_once(
-        self, name: str, rows: np.ndarray, labels: np.ndarray, tags: np.ndarray
-    ) -> np.ndarray:
-        """Version 2 repeats a cell for each of its groups. Returns each row's element number."""
-        if tags.min() == tags.max():
-            return self.draft.add_elements(name, rows, labels)
-        keys = row_keys(rows[:, : cell(name).corners])
-        _, first, same = np.unique(keys, return_index=True, return_inverse=True)
-        kept = np.sort(first)
-        numbers = np.empty(len(rows), int)
-        numbers[kept] = self.draft.add_elements(name, rows[kept], labels[kept])
-        return numbers[first[same]]
 
     def _section(self, name: str, start: int) -> int:
         """Read one section, and return where it ends."""

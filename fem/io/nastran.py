@@ -38,7 +38,7 @@ _ORDERS = {
 _NOT_CELLS = re.compile(
     r"C(ELAS|DAMP|MASS|ONM|BUSH|GAP|VISC|WELD|FAST|AERO|REEP|ONV|HBDY|SSCHD|LOAD|ONTACT|MBEAM|END)"
 )
-_REAL = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[ED]?([+-]\d+)|[ED](\d+))?")
+_REAL = re.compile(r"([+-]?(?:\d++\.?\d*+|\.\d+))(?:[ED]?([+-]\d+)|[ED](\d+))?")
 _BEGIN = re.compile(r"\s*BEGIN\b")
 Row = tuple[Place, list[str]]
 

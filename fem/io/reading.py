@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fem.io import convert
 from fem.io.draft import Draft
 from fem.io.errors import EXPORT_AGAIN, MeshFileError, refusal
@@ -19,7 +21,8 @@ _READERS = {
     "vtu": ".vtu",
     "xdmf": ".xdmf .xmf",
     "medit": ".mesh",
-    "convert": ".vtk .meshb .stl .obj .off .ply",
+    "vtk": ".vtk",
+    "convert": ".meshb .stl .obj .off .ply",
 }
 _SUFFIXES = {suffix: module for module, suffixes in _READERS.items() for suffix in suffixes.split()}
 _ENTITIES = ("points", "curves", "surfaces", "volumes")
@@ -69,7 +72,8 @@ def _draft(path: Path) -> Draft:
         raise refusal(path, "this is a Git LFS pointer, not the mesh; run `git lfs pull`")
     module = _SUFFIXES[path.suffix.lower()]
     try:
-        return importlib.import_module(f"fem.io.{module}").read(path)
+        with np.errstate(all="ignore"):  # what is not finite is refused later
+            return importlib.import_module(f"fem.io.{module}").read(path)
     except (MeshFileError, ImportError):
         raise
     except Exception as error:  # libraries report damage in many ways

@@ -51,27 +51,42 @@ def read(path: Path) -> Draft:
         sizes = np.diff(ends, prepend=0)
         if len(points) not in (2 * nodes, 3 * nodes) or not len(ends) == len(types) == count:
             raise file.error("a piece's arrays differ in size from the counts that it announces")
-        if ends[-1] != len(connectivity) or sizes.min() < 1:
-            raise file.error("the offsets do not fit the connectivity")
-        if connectivity.min() < 0 or connectivity.max() >= nodes:
-            raise file.error(f"a cell names a point outside the piece's {nodes:,}")
         draft.add_nodes(points.reshape(nodes, -1))
-        numbers, before = np.empty(count, int), draft.element_count
-        for key, some in split_by(sizes * 256 + types % 256, np.arange(count)):
-            size, code = divmod(key, 256)
-            name = next((n for n in _TYPES.get(code, ()) if len(cell(n).parents) == size), None)
-            if name is None:
-                cause = f"cells of VTK type {code} with {size} points are not supported"
-                raise refusal(path, f"{cause}; export standard cells of order 1 or 2")
-            rows = first + gather(connectivity, ends[some] - size, size)
-            rows = rows[:, _LATTICE[:size]] if code in (8, 11) else rows
-            numbers[some] = draft.add_elements(name, rows, before + some)
+        numbers = add_cells(draft, first, connectivity, ends - sizes, sizes, types)
         for item in piece.iterfind("CellData/DataArray"):
             if "Int" in item.get("type", "") and not item.get("Name", "vtk").startswith("vtk"):
                 draft.add_tags(item.attrib["Name"], file.array(item), numbers)
     if file.root.get("type") != "UnstructuredGrid":
         raise refusal(path, "this is not an UnstructuredGrid; save it from ParaView as .vtu")
     return draft
+
+
+def add_cells(
+    draft: Draft,
+    first: int,
+    nodes: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    types: np.ndarray,
+) -> np.ndarray:
+    """Add cells as VTK lists them, on the points from `first` on, and return their numbers."""
+    if len(sizes) and (
+        min(starts.min(), sizes.min() - 1) < 0 or (starts + sizes).max() > len(nodes)
+    ):
+        raise refusal(draft.path, f"the offsets do not fit the connectivity; {EXPORT_AGAIN}")
+    numbers, before = np.empty(len(types), int), draft.element_count
+    for key, some in split_by(sizes * np.int64(256) + types % 256, np.arange(len(types))):
+        size, code = divmod(key, 256)
+        name = next((n for n in _TYPES.get(code, ()) if len(cell(n).parents) == size), None)
+        if name is None:
+            cause = f"cells of VTK type {code} with {size} points are not supported"
+            raise refusal(draft.path, f"{cause}; export standard cells of order 1 or 2")
+        rows = gather(nodes, starts[some], size).astype(np.int64)
+        if rows.min() < 0 or first + rows.max() >= draft.node_count:
+            raise refusal(draft.path, f"a {name} names a point that is not there; {EXPORT_AGAIN}")
+        rows = rows[:, _LATTICE[:size]] if code in (8, 11) else rows
+        numbers[some] = draft.add_elements(name, first + rows, before + some)
+    return numbers
 
 
 class _File:

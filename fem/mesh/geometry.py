@@ -7,7 +7,8 @@ import numpy as np
 
 from fem.basis import cell, quadrature
 
-_CHUNK = 60_000  # Jacobians at a time, which keeps them in the processor's cache
+_CHUNK = 10_000  # Jacobians at a time, which keeps them in the processor's cache
+_DIP = 0.15  # of the value at the centre; MacNeal and Harder's solid patch reaches 0.08
 _AFFINE = ("line", "triangle", "tetra")
 
 
@@ -15,14 +16,20 @@ def jacobians(
     points: np.ndarray, name: str, nodes: np.ndarray, xi: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Chunks of cells, and dX/dxi in each with axes (space, reference, point, cell)."""
+    if not len(nodes):
+        return
     dN = cell(name).basis.tabulate(xi)[1]
     table = dN.transpose(2, 0, 1).reshape(-1, dN.shape[1])
     step = max(_CHUNK // len(xi), 1)
+    if nodes.size < len(points):  # a small part of a large mesh
+        points, nodes = points[nodes.ravel()], np.arange(nodes.size).reshape(nodes.shape)
+    axes = np.ascontiguousarray(points.T)
     for start in range(0, len(nodes), step):
         chunk = slice(start, start + step)
-        X = points.take(nodes[chunk].T, axis=0)
-        X = (X - X[0]).transpose(2, 0, 1)  # a distant origin must not cost digits
-        J = table @ np.ascontiguousarray(X)
+        X = axes.take(np.ascontiguousarray(nodes[chunk].T, dtype=np.intp), axis=1, mode="clip")
+        J = X[:, 1:] - X[:, :1]  # a distant origin must not cost digits
+        if name not in ("triangle", "tetra") or len(xi) > 1:  # whose table is the identity
+            J = table[:, 1:] @ J
         yield chunk, J.reshape(len(X), xi.shape[1], len(xi), -1)
 
 
@@ -61,16 +68,14 @@ def _signed(J: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _probes(name: str) -> np.ndarray:
+def _probes(name: str, thorough: bool) -> np.ndarray:
     """The centre, then the nodes, then the points at which stiffness is usually integrated."""
     kind = cell(name)
     centre = kind.nodes[: kind.corners].mean(axis=0, keepdims=True)
     if name in _AFFINE:
         return centre
-    if kind.order == 1:
-        return np.concatenate([centre, kind.nodes])
-    inner = quadrature(name, 2 if kind.shape in _AFFINE else 4)[0]
-    return np.concatenate([centre, kind.nodes, inner])
+    inner = quadrature(name, 2 * (kind.order - (kind.shape in ("triangle", "tetra"))))[0]
+    return np.concatenate([centre, kind.nodes, inner[: None if thorough else 0]])
 
 
 def orientations(
@@ -78,16 +83,22 @@ def orientations(
 ) -> np.ndarray:
     """For each cell 1, or -1 if it is wholly inverted, or 0 if it is tangled or has no size.
 
-    The determinant may vanish at a node, as in collapsed and quarter-point cells.
+    The determinant may vanish at a node, as in collapsed and quarter-point cells, or dip a little
+    below zero there, as long as it keeps its sign at the integration points.
     """
-    result = np.ones(len(nodes), np.int8)
-    probes = _probes(name)[: 1 if centre_only else None]
-    for chunk, J in jacobians(points, name, nodes, probes) if cell(name).dim else ():
+    kind, result = cell(name), np.ones(len(nodes), np.int8)
+    probes = _probes(name, kind.order > 1)[: 1 if centre_only else None]
+    for chunk, J in jacobians(points, name, nodes, probes) if kind.dim else ():
         det = _signed(J)
         sign = np.sign(det[0])
         det = det * sign
-        size = np.sqrt((J[:, :, 0] ** 2).sum(axis=0)).prod(axis=0)
-        sound = (det[0] > 1e-13 * size) & (det.min(axis=0) >= -1e-3 * det[0])
+        size = np.sqrt(np.einsum("iac,iac->ac", J[:, :, 0], J[:, :, 0])).prod(axis=0)
+        lowest = det.min(axis=0)
+        sound = (det[0] > 1e-13 * size) & (lowest >= -_DIP * det[0])
+        doubtful = np.flatnonzero(sound & (lowest <= 0))
+        for some, J in jacobians(points, name, nodes[chunk][doubtful], _probes(name, True)):
+            inner = _signed(J)[1 + len(kind.nodes) :] * sign[doubtful[some]]
+            sound[doubtful[some]] = (inner > 0).all(axis=0)
         result[chunk] = sign * sound
     return result
 
@@ -104,7 +115,7 @@ def qualities(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
         regular[:, 2] = 1 / 2, np.sqrt(3) / 6, np.sqrt(2 / 3)
     if kind.shape == "pyramid":
         regular[:, 2] = 1 / 2, 1 / 2, np.sqrt(1 / 2)
-    for chunk, J in jacobians(points, name, nodes, _probes(name)[: 1 + kind.corners]):
+    for chunk, J in jacobians(points, name, nodes, _probes(name, False)[: 1 + len(kind.nodes)]):
         J = np.einsum("iaqc,ab->ibqc", J, np.linalg.inv(regular), optimize=True)
         stretch = np.maximum((J**2).sum(axis=(0, 1)), np.finfo(float).tiny)
         ratio = kind.dim * np.maximum(_signed(J), 0) ** (2 / kind.dim) / stretch

@@ -6,7 +6,7 @@ import numpy as np
 
 from fem.basis import CellType, cell, cell_of
 from fem.mesh.regions import Blocks, join
-from fem.mesh.topology import row_keys
+from fem.mesh.topology import distinct
 
 
 def change_order(
@@ -43,10 +43,10 @@ def _fill(
 ) -> list[np.ndarray]:
     """Number the missing nodes of the slots from `count` on, and return their positions."""
     corners = np.concatenate([rows[:, new.parents[column]] for _, new, rows, column in slots])
-    distinct, entity = np.unique(row_keys(corners), return_inverse=True)
-    node = np.full(len(distinct), -1, np.int32)
+    first, entity = distinct(corners)
+    corners = corners[first]
     collapsed = (corners == corners[:, :1]).all(axis=1)
-    node[entity[collapsed]] = corners[collapsed, 0]
+    node = np.where(collapsed, corners[:, 0], -1).astype(np.int32)
     entities = np.split(entity, np.cumsum([len(slot[2]) for slot in slots])[:-1])
     for (old, _, rows, column), some in zip(slots, entities):
         if column < len(old.parents):
@@ -61,7 +61,7 @@ def _fill(
         if column >= len(old.parents):
             rows[:, column] = node[some]
             mine = np.flatnonzero(missing[some])
-            missing[some] = False
+            missing[some[mine]] = False
             weights = old.basis.tabulate(new.nodes[[column]], 0)[0][0]
             used = np.flatnonzero(weights)
             X = points[rows[mine[:, None], used]]

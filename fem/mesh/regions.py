@@ -87,7 +87,7 @@ class Selector:
     where: Any
 
     def __repr__(self) -> str:
-        return f"{self.kind}({describe(self.where)})"
+        return f"{self.kind}({'' if self.where is None else describe(self.where)})"
 
 
 def faces(where: Callable[[np.ndarray], Any] | str | int | None = None) -> Selector:

@@ -28,9 +28,29 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
     return keys
 
 
+def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each set of nodes, and for each row which of those sets it has."""
+    keys, bits = row_keys(rows), len(rows).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits < 64:
+        # Sorting keys with their positions attached is several times faster than argsort.
+        keys <<= bits
+        keys += np.arange(len(keys))
+        keys.sort()
+        order = keys & ((1 << bits) - 1)
+        keys >>= bits
+    else:
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+    new = np.ones(len(keys), bool)
+    new[1:] = keys[1:] != keys[:-1]
+    which = np.empty(len(keys), np.int32)
+    which[order] = np.cumsum(new, dtype=np.int32) - 1
+    return order[new], which
+
+
 def first_of_each(rows: np.ndarray) -> np.ndarray:
     """Ascending indices of the rows that do not repeat an earlier row's nodes."""
-    return np.sort(np.unique(row_keys(rows), return_index=True)[1])
+    return np.sort(distinct(rows)[0])
 
 
 def match_rows(rows: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

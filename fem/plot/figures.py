@@ -37,8 +37,14 @@ def literal(text: Any) -> str:
 def finish(figure: Any, ax: Any, title: str | None, path: Any) -> Any:
     if title:
         ax.set_title(literal(title))
+    box = "tight"
+    if hasattr(figure, "_repr_png_") and figure.get_layout_engine():
+        # Laying out once here spares Matplotlib a trial rendering at each save.
+        figure.get_layout_engine().execute(figure)
+        figure.set_layout_engine(None)
+        box = figure.get_tightbbox().padded(0.1)
     if path is not None:
         path = Path(path).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, bbox_inches="tight")
+        figure.savefig(path, bbox_inches=box)
     return figure

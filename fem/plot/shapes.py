@@ -220,9 +220,8 @@ def _ribbons(ends: np.ndarray, values: np.ndarray, half: float) -> tuple[np.ndar
 
 
 def _ghost(ax: Any, segments: np.ndarray) -> None:
-    from matplotlib.collections import LineCollection
-
-    ax.add_collection(LineCollection(list(segments[..., :2]), colors="0.7", lw=0.6, zorder=1))
+    broken = np.pad(segments, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 3)
+    ax.plot(broken[:, 0], broken[:, 1], color="0.7", linewidth=0.6, zorder=1)
 
 
 def _open_up(ax: Any) -> None:

@@ -48,7 +48,9 @@ def test_file_matches_its_index(path, expected, capfd):
     assert len(mesh.points) - len(mesh.select().nodes) == expected["unused_nodes"]
     counts = {name: len(rows) for name, rows in {**mesh.cells, **mesh.lower}.items()}
     assert counts == expected["cells"]
-    assert len(mesh.tangled) == expected.get("tangled_cells", 0)
+    folded = np.flatnonzero(mesh.quality() == 0)
+    assert len(folded) == expected.get("tangled_cells", 0)
+    assert set(mesh.tangled) <= set(folded)
     assert mesh.measure() == pytest.approx(expected["measure"], rel=1e-6)
     for entry in expected["sets"]:
         check_set(mesh, entry)

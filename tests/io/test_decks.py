@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fem.io import read
-from fem.mesh import faces
+from fem.io import read, to_meshio
+from fem.mesh import box, faces, untangle
 
 FILES = Path(__file__).parent / "files"
 SQUARE = "*Node\n1,0,0\n2,2,0\n3,2,1\n4,0,1\n*Element,type=CPE4,elset=plate\n7,1,2,3,4\n"
@@ -112,3 +112,16 @@ def test_nastran_systems_defaults_and_includes(deck, tmp_path):
     assert mesh.points[:3] == pytest.approx(np.array([[8, 0], [1, 0], [3, 1]]))
     assert (mesh.measure("CONROD"), mesh.measure("30")) == pytest.approx((7, 5**0.5))
     assert mesh.cell_labels[:] == [5, 6]
+
+
+def test_a_few_folded_curved_cells_are_kept_named_and_can_be_straightened():
+    sound = box((5, 5), cell="triangle6")
+    points, rows = sound.points.copy(), sound.cells["triangle6"]
+    points[rows[0, 3], 1] += 0.07
+    mesh = read(to_meshio(points, sound.cells))
+    assert mesh.tangled.tolist() == [0]
+    assert "tangled cell 0" in repr(mesh)
+    with pytest.warns(UserWarning, match="changes sign in cell 0.*untangle"):
+        mesh.warn_if_tangled(mesh.select())
+    assert untangle(mesh).points == pytest.approx(sound.points)
+    assert not len(untangle(mesh).tangled)

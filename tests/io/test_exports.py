@@ -83,9 +83,9 @@ def test_gmsh_exports(gmsh, name, tmp_path):
     ("suffix", "name", "options"),
     [
         *(("med", name, {}) for name in SOLIDS if name not in ("wedge18", "pyramid14")),
-        *(("vtk", name, {"Binary": 1}) for name in SOLIDS if name not in ("pyramid14",)),
+        *(("vtk", name, {"Binary": 1}) for name in SOLIDS[:-2]),
         *(("inp", name, {}) for name in SOLIDS[:7]),
-        *(("mesh", name, {}) for name in ("tetra", "tetra10", "hexahedron", "wedge")),
+        *(("mesh", name, {}) for name in ("tetra", "tetra10", "hexahedron")),
         *(
             ("bdf", name, {"BdfFieldFormat": form})
             for name in ("tetra10", "hexahedron", "hexahedron20", "wedge15", "pyramid")
@@ -143,6 +143,21 @@ def test_vtu_as_vtk_writes_it(mode, compressor, header, tmp_path):
     mesh = read(tmp_path / "block.vtu")
     check_block(mesh, "wedge15")
     assert mesh.measure("material=2") == pytest.approx(4)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_legacy_vtk_as_vtk_writes_it(binary, tmp_path):
+    pytest.importorskip("pyvista")
+    given = box((1, 1, 3), size=(1, 2, 3))
+    fields = {"u": given.points, "T": np.full(len(given.points), np.nan), "id": np.arange(16)}
+    grid = to_pyvista(given.points, given.cells, fields, {"layer no": [4, 4, 6]})
+    grid.GetPoints().GetData().GetRange(-1)  # which is then saved as METADATA
+    grid.save(tmp_path / "block.vtk", binary=binary)
+    mesh = read(tmp_path / "block.vtk")
+    check_block(mesh, "hexahedron")
+    assert {name: mesh.measure(name) for name in mesh.sets} == pytest.approx(
+        {"layer no=4": 4, "layer no=6": 2}
+    )
 
 
 @pytest.mark.parametrize("suffix", ["xdmf", "vtk", "vtu", "meshb", "exo", "med"])

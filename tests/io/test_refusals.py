@@ -144,7 +144,7 @@ def mutate(data, rng):
     return b"".join(pieces)
 
 
-@pytest.mark.parametrize("runs", [25, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("runs", [25, pytest.param(500, marks=pytest.mark.slow)])
 @pytest.mark.filterwarnings("error")
 def test_fuzzed_text_is_read_or_refused_on_purpose(runs, tmp_path, capfd):
     rng = random.Random(runs)

@@ -17,6 +17,8 @@ def pyvista():
 
 @pytest.mark.parametrize("name", CELL_NAMES[1:])
 def test_vtk_finds_the_size_and_interpolates_the_field(name, tmp_path, pyvista):
+    from vtkmodules.vtkCommonCore import reference
+
     kind = cell(name)
     mesh = box((2, 1, 2)[: kind.dim], size=2, cell=name)
 
@@ -31,8 +33,10 @@ def test_vtk_finds_the_size_and_interpolates_the_field(name, tmp_path, pyvista):
         sizes = grid.compute_cell_sizes()[("Length", "Area", "Volume")[kind.dim - 1]]
         assert sizes.min() > 0
         assert sizes.sum() == pytest.approx(2**kind.dim)
-        probe = np.pad([[0.37, 1.21, 0.83][: kind.dim]], ((0, 0), (0, 3 - kind.dim)))
-        assert pyvista.PolyData(probe).sample(grid)["f"] == pytest.approx(field(probe), rel=1e-5)
+        theirs, X, weights = grid.GetCell(1), [0.0] * 3, [0.0] * len(grid.get_cell(1).point_ids)
+        theirs.EvaluateLocation(reference(0), [0.21, 0.13, 0.37], X, weights)
+        found = weights @ np.array(grid["f"])[grid.get_cell(1).point_ids]
+        assert found == pytest.approx(field(np.array([X]))[0], rel=1e-12)
     assert read(tmp_path / "a.vtu").measure() == pytest.approx(2**kind.dim)
 
 

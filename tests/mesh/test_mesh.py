@@ -71,6 +71,15 @@ def test_quarter_points_pass_but_a_fold_does_not(name):
         Mesh(points, rows)
 
 
+def test_a_corner_may_be_slightly_concave():
+    def dart(x):
+        return Mesh([[0, 0], [1, 0], [x, x], [0, 1]], {"quad": [[0, 1, 2, 3]]})
+
+    assert dart(0.49).measure() == pytest.approx(0.49)
+    with pytest.raises(ValueError, match="tangled"):
+        dart(0.4)
+
+
 @pytest.mark.parametrize(
     ("points", "blocks", "message"),
     [
