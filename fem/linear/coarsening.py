@@ -84,7 +84,7 @@ def aggregate(level: Level, inverses: np.ndarray) -> tuple[Tiles, Level] | None:
     members, modes = nodes[np.argsort(owner[nodes], kind="stable")], np.zeros((count, size, size))
     compiled(_orthonormalise, block, size)(running_total(sizes), members, level.modes, modes, count)
     rough = _single(running_total(owner >= 0), owner[nodes], level.modes.astype(np.float32)[nodes])
-    del level.modes
+    del level.modes  # memory peaks below
 
     damping = _damping(level, rough, inverses, count * size)
     jacobi = _single(np.arange(A.rows + 1), np.arange(A.rows), inverses * np.float32(-damping))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-NEGLIGIBLE = 0.01
+NEGLIGIBLE = 0.02  # a factorisation this quick is always preferred
 _SAMPLES = 400
 
 

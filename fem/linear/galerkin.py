@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
 from fado.codegen import Array, Builder, Register, Variable, run_parallel
 from fem.linear.tiles import (
+    PADDING,
     TileArguments,
     Tiles,
     compiled,
-    padded,
     running_total,
     share,
     threads_for,
 )
 
 _TILES_PER_CALL = 8192
+_ENTRIES_PER_CALL = 400_000
 
 
 def triple_product(
@@ -34,24 +36,51 @@ def triple_product(
     transposed = starts, flipped.indices.astype(np.int32, copy=False), flipped.data, left.values
     inputs = (*transposed, *A.arrays, scale, *right.arrays, float(smooth), counts)
     product, size = compiled(_triple_product, height, middle, width), height * width
-    calls, outputs = [], []
-    for part in share(starts, threads_for(A.entries)):
-        room = _TILES_PER_CALL + across
-        out = np.array([*part, 0]), np.empty(room, np.int32), np.empty(room * size)
+    threads, room = threads_for(A.entries), _TILES_PER_CALL + across
+    progress = np.zeros((threads, 3), np.int64)
+    outputs = [(np.empty(room, np.int32), np.empty(room * size)) for _ in range(threads)]
+    calls = []
+    for own, output in zip(progress, outputs):
         inner = np.empty(A.rows, np.int32), np.empty(A.rows * middle * height)
         slots = np.full(A.rows, -1, np.int32), np.full(across, -1, np.int32)
-        calls.append(product.bind(*inputs, *out, *inner, *slots))
-        outputs.append(out)
-    pieces: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in calls]
-    dtype = np.float32 if smooth else np.float64
-    while any(progress[0] < progress[1] for progress, _, _ in outputs) or not pieces[0]:
-        run_parallel(calls)
-        for kept, ((_, _, used), columns, values) in zip(pieces, outputs):
-            kept.append((columns[:used].copy(), values[: used * size].astype(dtype)))
-    all_columns, all_values = zip(*(piece for kept in pieces for piece in kept))
-    starts = running_total(counts)
-    result = np.concatenate(all_values, out=padded(starts[-1] * size) if smooth else None)
-    return Tiles(starts, np.concatenate(all_columns), result, (height, width))
+        calls.append(product.bind(*inputs, own, *output, *inner, *slots))
+
+    # The rows are done in rounds, so that little memory is needed besides the result's.
+    rounds = 1 + A.entries // (threads * _ENTRIES_PER_CALL)
+    columns, values = _Growing(np.int32), _Growing(np.float32 if smooth else np.float64)
+    for done, parts in enumerate(np.reshape(share(starts, rounds * threads), (rounds, -1, 2))):
+        progress[:, :2] = parts
+        pieces: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in calls]
+        while (progress[:, 0] < progress[:, 1]).any():
+            run_parallel(calls)
+            for kept, used, (indices, numbers) in zip(pieces, progress[:, 2], outputs):
+                kept.append((indices[:used].copy(), numbers[: used * size].astype(values.dtype)))
+        for indices, numbers in chain(*pieces):
+            columns.append(indices, threads * rounds / (done + 1))
+            values.append(numbers, threads * rounds / (done + 1))
+    return Tiles(running_total(counts), columns.finish(), values.finish(), (height, width))
+
+
+class _Growing:
+    """An array of unknown length. Room that is never written to takes no memory."""
+
+    def __init__(self, dtype: type):
+        self.dtype, self._used = dtype, 0
+        self._room: np.ndarray = np.empty(PADDING, dtype)
+
+    def append(self, piece: np.ndarray, growth: float) -> None:
+        start, self._used = self._used, self._used + len(piece)
+        if self._used + PADDING > len(self._room):
+            old, self._room = (
+                self._room,
+                np.empty(int(2 * growth * self._used) + PADDING, self.dtype),
+            )
+            self._room[:start] = old[:start]
+        self._room[start : self._used] = piece
+
+    def finish(self) -> np.ndarray:
+        self._room[self._used : self._used + PADDING] = 0
+        return self._room[: self._used]
 
 
 class _Accumulator:

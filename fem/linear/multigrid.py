@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from fado.codegen import Call, run_parallel
+from fado.codegen import run_parallel
 from fem.linear import costs
 from fem.linear.coarsening import Level, aggregate, sweep_order, to_corners
 from fem.linear.direct import factors_for
@@ -13,7 +13,7 @@ from fem.linear.layout import Layout
 from fem.linear.method import Method
 from fem.linear.pattern import Pattern
 from fem.linear.singular import unscale
-from fem.linear.smoother import Smoother
+from fem.linear.smoother import Smoother, diagonal_inverses
 from fem.linear.system import System
 from fem.linear.tiles import Tiles, padded, register_width
 
@@ -45,15 +45,13 @@ class Multigrid(Method):
         self._cycle: Callable[[], None] | None = None  # frees the old levels first
         self._scale, self._symmetric = system.scale, system.symmetric
         self._iteration = costs.cycle(len(system.values))
-        A, scale = system.tiles, system.scale
-        points = system.pattern.points
-        level = Level(A, scale, self._modes(system), points, sweep_order(points))
         corners = self._layout.coarse_space()
-        fits = corners is not None and corners.shape[1] < corners.shape[0] == A.rows
-        self._b, self._x = padded(len(scale)), padded(len(scale))
-        self._cycle = self._build(
-            level, self._b, self._x, sparse.csr_array(corners) if fits else None
-        )
+        nodes, size = system.tiles.rows, system.pattern.size
+        fits = corners is not None and corners.shape[1] < corners.shape[0] == nodes
+        corners, points = sparse.csr_array(corners) if fits else None, system.pattern.points
+        level = Level(system.tiles, system.scale, self._modes(system), points, sweep_order(points))
+        self._b, self._x = padded(size), padded(size)
+        self._cycle = self._build(level, self._b, self._x, corners)
 
     def _modes(self, system: System) -> np.ndarray:
         """The near null space in scaled unknowns, or constants if it is empty or unwieldy."""
@@ -75,37 +73,41 @@ class Multigrid(Method):
         self, level: Level, b: np.ndarray, x: np.ndarray, corners: sparse.csr_array | None = None
     ) -> Callable[[], None]:
         """A function that puts an approximate solution for this level's b into its x."""
-        smoother = Smoother(level.A, level.scale, level.order, self._symmetric)
-        down, up, surplus = smoother.sweep(b, x, 1), smoother.sweep(b, x, -1), smoother.surplus
-        found = (
-            aggregate(level, smoother.inverses) if corners is None else to_corners(level, corners)
-        )
-        if found is None:
-
-            def smooth() -> None:
-                _run(down, surplus)
-                _run(up, surplus)
-
-            return smooth
-        P, coarse = found
-        coarse_b, coarse_x = padded(len(coarse.scale)), padded(len(coarse.scale))
-        sums = np.zeros((len(P.shares()), coarse.A.rows, register_width(P.tile[1])), np.float32)
-        # After a forward sweep from zero, the residual is minus the surplus.
-        down.append(P.transposed_products(surplus, sums))
-        up.insert(0, P.products(coarse_x, x, "add"))
-        width = P.tile[1]
-        below = (self._factorise if self._is_last(coarse) else self._build)(
-            coarse, coarse_b, coarse_x
-        )
+        inverses, block = diagonal_inverses(level.A, level.scale), level.A.tile[0]
+        surplus = padded(level.A.rows * register_width(block))
+        found = aggregate(level, inverses) if corners is None else to_corners(level, corners)
+        correct = None if found is None else self._correction(*found, surplus, x)
+        del found  # the coarse matrix makes room for the smoother
+        smoother = Smoother(level.A, level.scale, inverses, level.order, self._symmetric)
+        down, up = (smoother.sweep(b, x, surplus, direction) for direction in (1, -1))
 
         def cycle() -> None:
-            sums.fill(0)
-            _run(down, surplus)
-            np.negative(sums.sum(axis=0)[:, :width], out=coarse_b.reshape(-1, width))
-            below()
-            _run(up, surplus)
+            down()
+            if correct:
+                correct()
+            up()
 
         return cycle
+
+    def _correction(
+        self, P: Tiles, coarse: Level, surplus: np.ndarray, x: np.ndarray
+    ) -> Callable[[], None]:
+        """Corrects x after a forward sweep from zero, whose residual is minus the surplus."""
+        width, size = P.tile[1], len(coarse.scale)
+        coarse_b, coarse_x = padded(size), padded(size)
+        sums = np.zeros((len(P.shares()), coarse.A.rows, register_width(width)), np.float32)
+        restrict, prolong = P.transposed_products(surplus, sums), P.products(coarse_x, x, "add")
+        build = self._factorise if self._is_last(coarse) else self._build
+        solve = build(coarse, coarse_b, coarse_x)
+
+        def correct() -> None:
+            sums.fill(0)
+            run_parallel(restrict)
+            np.negative(sums.sum(axis=0)[:, :width], out=coarse_b.reshape(-1, width))
+            solve()
+            run_parallel(prolong)
+
+        return correct
 
     def _is_last(self, level: Level) -> bool:
         """Whether factorising this level, and solving with it, costs little beside a cycle."""
@@ -128,12 +130,6 @@ class Multigrid(Method):
         factors = factors_for(system)
         factors.prepare(system)
         return lambda: np.copyto(x, factors.solve(b))
-
-
-def _run(steps: list[list[Call]], surplus: np.ndarray) -> None:
-    surplus.fill(0)
-    for calls in steps:
-        run_parallel(calls)
 
 
 def _csr(A: Tiles) -> sparse.csr_array:

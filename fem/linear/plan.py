@@ -63,8 +63,9 @@ class Plan:
         """Moves on to a more careful method, or raises if there is none."""
         endless = self._stage == "perturbed" and system.pattern.forecast.flops > _MOST_FOR_SUPERLU
         if self._stage not in _FALLBACK or endless:
+            name = self.named(self._stage, system).name
             raise SingularMatrixError(
-                f"the {self.named(self._stage, system).name} solver left a residual {goal.excess:.1e} times too large: "
+                f"the {name} solver left a residual {goal.excess:.1e} times too large: "
                 "the matrix may be singular"
             )
         if self._stage in _MOST_ITERATIONS:

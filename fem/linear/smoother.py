@@ -1,10 +1,11 @@
 """Block Gauss-Seidel in single precision, threaded without approximation."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
-from fado.codegen import Array, Builder, Call, Register, run_parallel
+from fado.codegen import Array, Builder, Register, run_parallel
 from fem.linear.tiles import (
     TileArguments,
     Tiles,
@@ -31,8 +32,10 @@ class Smoother:
     threads sweep the even slabs side by side, and then the odd ones.
     """
 
-    def __init__(self, A: Tiles, scale: np.ndarray, order: np.ndarray, symmetric: bool):
-        count, block = A.rows, A.tile[0]
+    def __init__(
+        self, A: Tiles, scale: np.ndarray, inverses: np.ndarray, order: np.ndarray, symmetric: bool
+    ):
+        block = A.tile[0]
         slabs = _slabs(A, order)
         even, odd = slabs[::2], slabs[1::2]
         ranges = list(pairwise(running_total(np.array([len(slab) for slab in even + odd]))))
@@ -45,29 +48,39 @@ class Smoother:
         columns, size = np.empty(starts[-1], np.int32), starts[-1] * block**2
         self._lower = Tiles(starts, columns, padded(size), A.tile)
         self._upper = self._lower if symmetric else Tiles(starts, columns, padded(size), A.tile)
-        self.inverses = np.empty((count, *A.tile), np.float32)
-        """Transposed, and in the nodes' own order."""
-        self.surplus = padded(count * register_width(block))
-        """The upper triangle times x after a sweep, with a register to a node. Clear it before."""
+        self._inverses = inverses
         split, values = compiled(_split, block, symmetric), (self._lower.values, self._upper.values)
-        arrays = *A.arrays, scale, self._order, rank, starts, columns, *values, self.inverses
+        arrays = *A.arrays, scale, self._order, rank, starts, columns, *values
         for phase in self._phases:
             run_parallel([split.bind(*arrays, *part) for part in phase])
 
-    def sweep(self, b: np.ndarray, x: np.ndarray, direction: int) -> list[list[Call]]:
-        """The steps of a sweep forwards (1) from zero, or backwards (-1) from x."""
-        sweep = compiled(_sweep, self._lower.tile[0])
-        arrays = (
-            *self._lower.arrays,
-            *self._upper.arrays,
-            self.inverses,
-            self._order,
-            b,
-            x,
-            self.surplus,
+    def sweep(
+        self, b: np.ndarray, x: np.ndarray, surplus: np.ndarray, direction: int
+    ) -> Callable[[], None]:
+        """A function that sweeps forwards (1) from zero, or backwards (-1) from x.
+
+        It leaves the upper triangle times x in `surplus`, which has a register to a node.
+        """
+        kernel, triangles = (
+            compiled(_sweep, self._lower.tile[0]),
+            self._lower.arrays + self._upper.arrays,
         )
-        phases = self._phases[::direction]
-        return [[sweep.bind(*arrays, direction, *part) for part in phase] for phase in phases]
+        arguments = *triangles, self._inverses, self._order, b, x, surplus, direction
+        phases = [[kernel.bind(*arguments, *part) for part in phase] for phase in self._phases]
+
+        def run() -> None:
+            surplus.fill(0)
+            for calls in phases[::direction]:
+                run_parallel(calls)
+
+        return run
+
+
+def diagonal_inverses(A: Tiles, scale: np.ndarray) -> np.ndarray:
+    """The inverses of the diagonal tiles of S A S, transposed."""
+    inverses, invert = np.empty((A.rows, *A.tile), np.float32), compiled(_inverses, A.tile[0])
+    run_parallel([invert.bind(*A.arrays, scale, inverses, *part) for part in A.shares()])
+    return inverses
 
 
 def _slabs(A: Tiles, order: np.ndarray) -> list[np.ndarray]:
@@ -108,38 +121,40 @@ def _split(block: int, symmetric: bool, k: Builder) -> None:
     A, scale = TileArguments(k, (block, block), np.float64), k.array(np.float64)
     order, rank = k.array(np.int32), k.array(np.int32)
     starts, columns = k.array(np.int64), k.array(np.int32)
-    lower, upper, inverses = (k.array(np.float32) for _ in range(3))
-    own = k.local(block * block)
+    lower, upper = k.array(np.float32), k.array(np.float32)
     with k.loop(k.integer(), k.integer()) as p:
         i, place = order[p], k.variable(starts[p])
         start, stop, lines_of = A.row(i)
-        own.store(0, k.splat(0.0, block * block))
         with k.loop(start, stop) as t:
             A.look_ahead(t)
             j, tile = A.columns[t], place.value * block**2
-            with k.when(rank[j] <= p):
-                lines = scaled_lines(lines_of(t), scale, i, j)
-                with k.when(j == i):
-                    for a, line in enumerate(lines):
-                        own.store(a * block, line)
-                with k.otherwise():
-                    columns[place.value], place.value = j, place.value + 1
-                    for a, line in enumerate(lines):
-                        lower.store(tile + a * block, line)
-                    if not symmetric:
-                        _copy_mirror(A, scale, j, i, upper.offset(tile))
-        _invert(k, own, block)
-        with k.loop(0, block) as r, k.loop(0, block) as c:
-            inverses[(i * block + c) * block + r] = own[r * block + c] * (scale[i * block + r] > 0)
+            with k.when(rank[j] < p):
+                columns[place.value], place.value = j, place.value + 1
+                for a, line in enumerate(scaled_lines(lines_of(t), scale, i, j)):
+                    lower.store(tile + a * block, line)
+                if not symmetric:
+                    _copy_transposed(A, scale, j, i, upper.offset(tile))
 
 
-def _copy_mirror(A: TileArguments, scale: Array, i: Register, j: Register, out: Array) -> None:
+def _copy_transposed(A: TileArguments, scale: Array, i: Register, j: Register, out: Array) -> None:
     """Writes the transpose of tile (i, j)."""
     (start, stop, lines_of), block = A.row(i), A.tile[0]
     with A.k.loop(start, stop) as t, A.k.when(A.columns[t] == j):
         for a, line in enumerate(scaled_lines(lines_of(t), scale, i, j)):
             for c in range(block):
                 out[c * block + a] = line.lane(c)
+
+
+def _inverses(block: int, k: Builder) -> None:
+    A, scale = TileArguments(k, (block, block), np.float64), k.array(np.float64)
+    inverses, tile = k.array(np.float32), k.local(block * block)
+    with k.loop(k.integer(), k.integer()) as i:
+        tile.store(0, k.splat(0.0, block * block))
+        _copy_transposed(A, scale, i, i, tile)
+        _invert(k, tile, block)
+        with k.loop(0, block) as a:
+            counts = (scale[i * block + a] > 0).astype(np.float64)
+            inverses.store((i * block + a) * block, tile.load(a * block, block) * counts)
 
 
 def _invert(k: Builder, tile: Array, block: int) -> None:
