@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def summary(mesh: Mesh) -> str:
     unused = len(mesh.points) - len(mesh.select().nodes)
     quality = mesh.quality()
     worst = name_cells(np.array([quality.argmin()]), mesh.cell_labels)
-    bounds = zip("xyz", mesh.points.min(axis=0), mesh.points.max(axis=0))
+    bounds = zip("xyz", *_tidy(np.array([mesh.points.min(axis=0), mesh.points.max(axis=0)]), 0))
     facts = {
         "nodes": f"{len(mesh.points):,} in {mesh.points.shape[1]}-D"
         + (f", {unused:,} of them in none of the cells" if unused else ""),
@@ -74,9 +75,13 @@ def _parts(mesh: Mesh, name: str, group: Group) -> list[tuple[str, str, str, str
 def _centre(mesh: Mesh, nodes: np.ndarray) -> str:
     """The middle of the nodes' bounding box."""
     X = mesh.points[nodes]
-    middle = (X.min(axis=0) + X.max(axis=0)) / 2
-    middle[np.abs(middle) < 1e-9 * np.abs(X).max() + 1e-3 * np.ptp(X, axis=0)] = 0
+    middle = _tidy((X.min(axis=0) + X.max(axis=0)) / 2, 1e-3 * np.ptp(X, axis=0))
     return ", ".join(f"{x:.4g}" for x in middle)
+
+
+def _tidy(values: np.ndarray, noise: Any) -> np.ndarray:
+    """Show as zero what is only rounding, or below `noise`."""
+    return np.where(np.abs(values) <= 1e-12 * np.abs(values).max() + noise, 0, values)
 
 
 def _counts(blocks: Mapping[str, np.ndarray]) -> str:

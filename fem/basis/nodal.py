@@ -42,9 +42,8 @@ class Basis:
         for order in range(derivatives + 1):
             table = np.empty((len(xi), count) + (dim,) * order)
             for axes in itertools.product(range(dim), repeat=order):
-                table[(slice(None), slice(None), *axes)] = (
-                    self._monomials(xi, axes) @ self._coefficients
-                )
+                values = self._monomials(xi, axes) @ self._coefficients
+                table.T[axes[::-1]] = values.T
             tables.append(table)
         return tables
 

@@ -97,7 +97,7 @@ def _draft(mesh: Any, source: Path | str) -> Draft:
 
 
 def _add_physical(draft: Draft, mesh: Any) -> list[np.ndarray]:
-    """Add the cells of a mesh that came from Gmsh, with its groups; returns each block's numbers."""
+    """Add the cells and groups of a mesh that came from Gmsh; returns each block's numbers."""
     names = {tuple(np.ravel(key).tolist()): name for name, key in mesh.field_data.items()}
     types = [block.type for block in mesh.cells]
     tags, numbers = join(zip(types, mesh.cell_data["gmsh:physical"])), {}

@@ -66,11 +66,13 @@ def _draft(path: Path) -> Draft:
         raise refusal(path, "the file is empty; export the mesh again")
     with path.open("rb") as file:
         head = file.read(64)
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and path.suffix.lower() != ".xdmf":
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise refusal(path, "the file is saved as UTF-16 or UTF-32; save it as UTF-8")
     if head.startswith(b"version https://git-lfs"):
         raise refusal(path, "this is a Git LFS pointer, not the mesh; run `git lfs pull`")
     module = _SUFFIXES[path.suffix.lower()]
+    if module in ("gmsh", "medit", "vtk") and b"\r" in head[:-1] and b"\n" not in head:
+        raise refusal(path, "its lines end in a bare carriage return; save it with LF or CRLF")
     try:
         with np.errstate(all="ignore"):  # what is not finite is refused later
             return importlib.import_module(f"fem.io.{module}").read(path)

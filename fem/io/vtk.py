@@ -42,7 +42,8 @@ def read(path: Path) -> Draft:
         return convert.read(path)
     file, draft = _File(path, data, head.end(), head[1].upper() == b"BINARY"), Draft(path)
     found: dict[str, np.ndarray] = {}
-    fields, count, on_cells = {}, 0, False
+    fields: dict[str, np.ndarray] = {}
+    count, on_cells = 0, False
     while words := file.heading():
         keyword = words[0].lower()
         if keyword == "points":

@@ -58,6 +58,19 @@ def measures(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
     return result
 
 
+def is_curved(points: np.ndarray, name: str, nodes: np.ndarray) -> bool:
+    """Whether any second-order node lies away from the middle of its corners."""
+    kind = cell(name)
+    between = cell(kind.shape).basis.tabulate(kind.nodes[kind.corners :], 0)[0]
+    for start in range(0, len(nodes) if kind.order > 1 else 0, _CHUNK):
+        X = points[nodes[start : start + _CHUNK].T]
+        X = X - X[0]
+        offsets = X[kind.corners :] - np.tensordot(between, X[: kind.corners], 1)
+        if (np.abs(offsets).max(axis=(0, 2)) > 1e-8 * np.abs(X).max(axis=(0, 2))).any():
+            return True
+    return False
+
+
 def _signed(J: np.ndarray) -> np.ndarray:
     """Determinants (point, cell); a line or surface in space is signed against its first point."""
     measure = oriented_measure(J)

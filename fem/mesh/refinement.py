@@ -12,7 +12,7 @@ from fem.mesh.regions import Group, join, starts
 
 MOST_CELLS = 200_000_000
 # What is left of a second-order cell once its corners are cut off, in its own nodes.
-_MIDDLES = {
+_MIDDLES: dict[str, list[tuple[int, ...]]] = {
     "triangle": [(3, 4, 5)],
     "wedge": [(6, 7, 8, 15, 16, 17), (15, 16, 17, 9, 10, 11)],
     "pyramid": [(9, 10, 11, 12, 13), *((5 + i, 13, 9 + i, 9 + (i + 1) % 4) for i in range(4))],

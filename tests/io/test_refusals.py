@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from fem.cli import main
-from fem.io import MeshFileError, read
+from fem.io import MeshFileError, read, to_meshio
+from fem.mesh import box
 
 FILES = Path(__file__).parent / "files"
 MSH = (FILES / "gmsh41_clockwise.msh").read_text()
@@ -19,6 +20,8 @@ INP = "*Node\n1,0,0\n2,1,0\n3,1,1\n4,0,1\n*Element,type=CPS4\n1,1,2,3,4\n"
 BDF = "GRID,1\nGRID,2,,1.\nGRID,3,,0.,1.\nCTRIA3,1,1,1,2,3\n"
 MEDIT = "MeshVersionFormatted 1\nDimension\n2\nVertices 3\n0 0 0\n1 0 0\n0 1 0\n"
 MEDIT += "Triangles\n1\n1 2 3 7\nEnd\n"
+VTK = "# vtk DataFile Version 3.0\n\nASCII\nDATASET UNSTRUCTURED_GRID\nPOINTS 3 float\n"
+VTK += "0 0 0 1 0 0 0 1 0\nCELLS 1 4\n3 0 1 2\nCELL_TYPES 1\n5\n"
 HUGE = "4000000000000"
 
 
@@ -61,6 +64,9 @@ HUGE = "4000000000000"
         (".bdf", BDF + "CROD,1,1,1,2\n", "element 1 is defined twice"),
         (".bdf", "INCLUDE 'bad.bdf'\n", "loop"),
         (".mesh", MEDIT.replace("Vertices 3", f"Vertices {HUGE}"), "line 5: .*announced"),
+        (".mesh", MEDIT[:-5], "line 10: the last line is incomplete"),
+        (".msh", MSH.replace("\n", "\r"), "carriage return"),
+        (".vtk", VTK.replace("POINTS 3", f"POINTS {HUGE}"), "line 6: .*announced"),
         (".mesh", "MFEM mesh v1.0\n", "not a Medit mesh"),
         (".vtu", VTU.replace('Points="4"', f'Points="{HUGE}"'), "differ in size"),
         (".vtu", VTU.replace(">9<", ">42<"), "VTK type 42"),
@@ -175,3 +181,33 @@ def test_info_command(capsys):
     assert re.search(r"'boundary' +6 quad +area 6", shown)
     assert main(["info", "absent.msh"]) == 1
     assert "absent.msh" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("runs", [40, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.msh", {"file_format": "gmsh", "binary": True}),
+        ("a.msh", {"file_format": "gmsh22", "binary": True}),
+        ("a.vtk", {"file_format": "vtk42", "binary": True}),
+        ("a.vtk", {"binary": False}),
+        ("a.vtu", {}),
+        ("a.xdmf", {"data_format": "XML"}),
+    ],
+)
+def test_damaged_bytes_are_read_or_refused(name, options, runs, tmp_path, capfd):
+    path, given, rng = tmp_path / name, box((2, 1, 1)), random.Random(runs)
+    to_meshio(given.points, given.cells).write(path, **options)
+    data, refused = path.read_bytes(), 0
+    capfd.readouterr()
+    for _ in range(runs):
+        at = rng.randrange(len(data))
+        junk = rng.choice([b"", b"\xff" * 4, b"\x7f", b"\0", b"9", rng.randbytes(2)])
+        path.write_bytes(data[:at] + junk + data[at + max(len(junk), 1) :])
+        try:
+            assert read(path).measure() > 0
+        except MeshFileError as error:
+            assert not isinstance(error.__cause__, MemoryError)
+            refused += 1
+    assert refused > runs // 10
+    assert capfd.readouterr() == ("", "")

@@ -3,6 +3,7 @@ import pytest
 
 from fem.basis import CELL_NAMES, cell
 from fem.mesh import Mesh, box, cells, extrude, faces, merge, refine, transform
+from fem.mesh.geometry import is_curved
 
 
 def bent(name):
@@ -35,6 +36,13 @@ def test_refined_tetrahedra_do_not_keep_losing_quality():
     assert refine(coarse, 3).quality().min() == pytest.approx(refine(coarse).quality().min())
     with pytest.raises(ValueError, match="limit"):
         refine(coarse, 30)
+
+
+@pytest.mark.parametrize("name", ["tetra", "tetra10", "wedge15", "quad9"])
+def test_only_bent_second_order_cells_are_curved(name):
+    straight = box((2, 1, 2)[: cell(name).dim], cell=name)
+    assert not is_curved(straight.points, name, straight.cells[name])
+    assert is_curved(bent(name).points, name, straight.cells[name]) == (cell(name).order == 2)
 
 
 def test_mapped_box_is_a_quarter_ring():
