@@ -1,0 +1,61 @@
+"""Finite elements from an energy written in NumPy."""
+
+from fem.analysis import solve
+from fem.basis import quadrature, shape
+from fem.diagnostics import check
+from fem.errors import ConvergenceError, NotFiniteError, SupportError, TermError
+from fem.fields import Field, Global
+from fem.io import MeshFileError, TimeSeries, read
+from fem.mesh import (
+    Group,
+    Mesh,
+    box,
+    cells,
+    edges,
+    extrude,
+    faces,
+    merge,
+    refine,
+    transform,
+    untangle,
+)
+from fem.model import Model, State
+from fem.rotations import Rotation
+from fem.terms import Term, density, element, kinetic, per_cell, per_node, residual
+
+__all__ = [
+    "ConvergenceError",
+    "Field",
+    "Global",
+    "Group",
+    "Mesh",
+    "MeshFileError",
+    "Model",
+    "NotFiniteError",
+    "Rotation",
+    "State",
+    "SupportError",
+    "Term",
+    "TermError",
+    "TimeSeries",
+    "box",
+    "cells",
+    "check",
+    "density",
+    "edges",
+    "element",
+    "extrude",
+    "faces",
+    "kinetic",
+    "merge",
+    "per_cell",
+    "per_node",
+    "quadrature",
+    "read",
+    "refine",
+    "residual",
+    "shape",
+    "solve",
+    "transform",
+    "untangle",
+]

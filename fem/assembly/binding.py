@@ -13,7 +13,7 @@ from fem.errors import TermError
 from fem.mesh import Mesh, Region
 from fem.mesh.checks import checked_indices, frozen
 from fem.terms.definition import Definition, Requests
-from fem.terms.local import Local, key, requests_of
+from fem.terms.local import Local, is_curved_solid, key, requests_of
 from fem.terms.parameters import Parameter, parameter
 
 
@@ -111,7 +111,8 @@ def bind(
     topology = _topology(spaces, definition, requests, part)
     topology = next((other for other in known if other.matches(topology)), topology)
     placed = (part.cell, space, part.cells.shape[1], topology.columns, degree, scattered)
-    local = Local(definition, requests, fields, parameters, *placed)
+    curved = degree is None and is_curved_solid(mesh.points, part.cell, part.cells)
+    local = Local(definition, requests, fields, parameters, *placed, curved)
     data |= {x: p.value for x, p in parameters.items() if p.layout != "static"}
     if "normal" in local.reads:
         data["normal"] = _end_normals(mesh, part)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fado.codegen import Array, Builder, Register
+from fado.codegen import Array, Builder, Register, lanes
 from fado.graph import Node
 from fem.kernel.form import Form, Source
 from fem.kernel.lanes import Lanes, each, total
@@ -12,16 +12,23 @@ class Batch:
     """As many elements as there are lanes. A last, short batch repeats its last element."""
 
     def __init__(
-        self, k: Builder, width: int, first: Register, stop: Register, sites: Array, order: Array
+        self, k: Builder, form: Form, first: Register, stop: Register, sites: Array, order: Array
     ) -> None:
-        self.width, self.first, self.count = width, first, k.minimum(stop - first, width)
-        self.positions = [k.minimum(first + lane, stop - 1) for lane in range(width)]
-        self.numbers = [order[position] for position in self.positions]
-        self.sites = sites
+        self.width, self.count = lanes(), k.minimum(stop - first, lanes())
+        self._positions = [k.minimum(first + lane, stop - 1) for lane in range(self.width)]
+        self._sites = self.scheduled(sites, form.sites)
+        self._numbers = [row[0] for row in self.scheduled(order, 1)]
+
+    def scheduled(self, array: Array, stride: int) -> list[Array]:
+        """Each lane's row of an array that is indexed by position."""
+        return [array.offset(position * stride) for position in self._positions]
+
+    def sites(self, column: Any) -> list[Register]:
+        return [row[column] for row in self._sites]
 
     def rows(self, array: Array, stride: int, offset: Any = 0) -> list[Array]:
         """Each lane's row of an array that is in the elements' own order."""
-        return [array.offset(number * stride + offset) for number in self.numbers]
+        return [array.offset(number * stride + offset) for number in self._numbers]
 
 
 class Inputs:
@@ -49,9 +56,7 @@ class Inputs:
             nodes = len(source.columns)
             local = Lanes(k, nodes * width, batch.width)
             for a in each(k, nodes, unrolled=nodes <= 4):
-                column = source.columns.start + a
-                sites = [batch.sites[at * self._form.sites + column] for at in batch.positions]
-                rows = [array.offset(site * width) for site in sites]
+                rows = [array.offset(x * width) for x in batch.sites(source.columns.start + a)]
                 for i in range(width):
                     local[a * width + i] = k.pack([row[i] for row in rows])
             return local

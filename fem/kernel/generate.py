@@ -12,7 +12,7 @@ from fem.kernel.condense import condense
 from fem.kernel.contract import Contraction, ElementSystem
 from fem.kernel.form import Derivatives, Form
 from fem.kernel.gather import Batch, Inputs
-from fem.kernel.lanes import Lanes, each
+from fem.kernel.lanes import each
 from fem.kernel.scatter import Scatter
 
 
@@ -46,7 +46,7 @@ def _build(form: Form, target: Target, k: Builder) -> None:
     stores = [k.array(np.float64) for _ in form.stores]
     if form.derive is None:
         with k.loop(start, stop, width) as first:
-            _PointLoop(k, form, Batch(k, width, first, stop, sites, order), arrays, stores).run()
+            _PointLoop(k, form, Batch(k, form, first, stop, sites, order), arrays, stores).run()
         return
 
     internal = form.internal
@@ -56,7 +56,7 @@ def _build(form: Form, target: Target, k: Builder) -> None:
     contraction = Contraction(k, form, derivatives, width)
     system = contraction.system
     with k.loop(start, stop, width) as first:
-        batch = Batch(k, width, first, stop, sites, order)
+        batch = Batch(k, form, first, stop, sites, order)
         points = _PointLoop(k, form, batch, arrays, stores, derivatives, contraction)
 
         def evaluate() -> None:
@@ -68,10 +68,8 @@ def _build(form: Form, target: Target, k: Builder) -> None:
         def finish(matrix: bool) -> None:
             if matrix and not internal:
                 contraction.finish()
-            checked = Lanes(k, 1, width)
-            checked[0] = _flag_failures(k, points.energy.value, system, matrix)
-            with k.loop(0, batch.count) as lane:
-                energies[first + lane] = checked.of_lane(0, lane)
+            checked = _flag_failures(k, points.energy.value, system, matrix)
+            _store_lanes(batch.scheduled(energies, 1), 0, checked)
             scatter.add(system, batch, matrix)
 
         if internal and solved:

@@ -19,9 +19,6 @@ class Lanes:
     def __setitem__(self, index: Any, value: Any) -> None:
         self._memory.store(index * self.width, self._k.splat(value, self.width))
 
-    def of_lane(self, index: Any, lane: Any) -> Register:
-        return self._memory[index * self.width + lane]
-
 
 def each(k: Builder, count: int, unrolled: bool = False) -> Iterator[Any]:
     """Indices up to `count`: as Python integers, or once, as the counter of a generated loop."""

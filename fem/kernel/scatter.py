@@ -1,17 +1,18 @@
 """Adding a batch of element systems to the global vector and matrix."""
 
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, takewhile
 from typing import Any
 
 import numpy as np
 
-from fado.codegen import Builder, Register
+from fado.codegen import Array, Builder, Register
 from fem.kernel.contract import ElementSystem
 from fem.kernel.form import Form
 from fem.kernel.gather import Batch
 from fem.kernel.lanes import each
 
-_UNROLLED_SIZE = 12
+_UNROLLED_SIZE = 4
 
 
 class Scatter:
@@ -28,48 +29,53 @@ class Scatter:
             self._offsets = k.array(offset_type)
 
     def add(self, system: ElementSystem, batch: Batch, matrix: bool) -> None:
+        """Lanes go innermost, so that an entry is found and loaded once for all of them."""
         k, small = self._k, system.size <= _UNROLLED_SIZE
+        with k.when(batch.count < batch.width), k.loop(0, system.entries.size) as n:
+            is_own = k.pack(list(range(batch.width))) < batch.count
+            system.entries[n] = k.select(is_own, system.entries[n], 0.0)
         *firsts, nodes = accumulate((group.nodes for group in self._groups), initial=0)
-        with k.loop(0, batch.count) as lane:
-            position = batch.first + lane
-            sites = batch.sites.offset(position * self._form.sites)
-            for g, group in enumerate(self._groups):
-                for a in each(k, group.nodes, small):
-                    row = self._first_rows[g][sites[group.columns.start + a]]
-                    for i in range(group.components):
-                        force = system.entries.of_lane(system.force(system.first(g, i) + a), lane)
-                        self._residual[row + i] = self._residual[row + i] + force
-                    if not matrix:
-                        continue
-                    start = self._indptr[row]
-                    length = self._indptr[row + 1] - start
-                    offsets = self._offsets.offset((position * nodes + firsts[g] + a) * nodes)
-                    for h, other in enumerate(self._groups):
-                        for b in each(k, other.nodes, small):
-                            corner = start + offsets[firsts[h] + b]
-                            self._add_tile(system, lane, (g, a), (h, b), corner, length)
+        for g, group in enumerate(self._groups):
+            for a in each(k, group.nodes, small):
+                rows = [self._first_rows[g][site] for site in batch.sites(group.columns.start + a)]
+                places = [system.force(system.first(g, i) + a) for i in range(group.components)]
+                forces = [system.entries[place] for place in places]
+                self._add_runs([self._residual.offset(row) for row in rows], forces)
+                if not matrix:
+                    continue
+                starts = [self._indptr[row] for row in rows]
+                lengths = [self._indptr[row + 1] - start for row, start in zip(rows, starts)]
+                lines = [self._data.offset(start) for start in starts]
+                offsets = batch.scheduled(self._offsets.offset((firsts[g] + a) * nodes), nodes**2)
+                for h, other in enumerate(self._groups):
+                    for b in each(k, other.nodes, small):
+                        tiles = [x.offset(at[firsts[h] + b]) for x, at in zip(lines, offsets)]
+                        for i in range(group.components):
+                            columns = range(other.components)
+                            run = [self._entry(system, (g, i), a, (h, j), b) for j in columns]
+                            self._add_runs([x.offset(i * n) for x, n in zip(tiles, lengths)], run)
 
-    def _add_tile(
-        self,
-        system: ElementSystem,
-        lane: Register,
-        row_node: tuple[int, Any],
-        column_node: tuple[int, Any],
-        corner: Register,
-        row_length: Register,
-    ) -> None:
-        (g, a), (h, b) = row_node, column_node
-        for i in range(self._groups[g].components):
-            for j in range(self._groups[h].components):
-                left, right, m, n = (g, i), (h, j), a, b
-                if system.symmetric and left > right:
-                    left, right, m, n = right, left, b, a
-                elif system.symmetric and left == right:
-                    m, n = self._sorted(a, b)
-                if (*left, *right) in system.planes:
-                    local = system.entry(system.first(*left) + m, system.first(*right) + n)
-                    place = corner + i * row_length + j
-                    self._data[place] = self._data[place] + system.entries.of_lane(local, lane)
+    def _add_runs(self, targets: list[Array], run: Sequence[Register | None]) -> None:
+        """Add each lane of consecutive entries to its target, two entries at a time."""
+        j = 0
+        while j < len(run):
+            pair = list(takewhile(lambda x: x is not None, run[j : j + 2]))
+            for lane, target in enumerate(targets if pair else ()):
+                values = self._k.pack([x.lane(lane) for x in pair if x is not None])
+                target.store(j, target.load(j, len(pair)) + values)
+            j += len(pair) or 1
+
+    def _entry(
+        self, system: ElementSystem, left: tuple[int, int], a: Any, right: tuple[int, int], b: Any
+    ) -> Register | None:
+        """The local entry between two (group, component) pairs at two nodes; None if it is zero."""
+        if system.symmetric and left > right:
+            left, right, a, b = right, left, b, a
+        elif system.symmetric and left == right:
+            a, b = self._sorted(a, b)
+        if (*left, *right) not in system.planes:
+            return None
+        return system.entries[system.entry(system.first(*left) + a, system.first(*right) + b)]
 
     def _sorted(self, a: Any, b: Any) -> tuple[Any, Any]:
         if isinstance(a, int) and isinstance(b, int):

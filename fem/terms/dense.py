@@ -11,7 +11,7 @@ from fem.errors import NotFiniteError, TermError
 from fem.fields import Field, as_field
 from fem.rotations import Rotation, are_rotations
 from fem.terms.definition import BUILT_INS, Definition, arguments_of, parse
-from fem.terms.local import INTERNAL, Local, key, requests_of
+from fem.terms.local import INTERNAL, Local, is_curved_solid, key, requests_of
 from fem.terms.parameters import Parameter, numbers, parameter
 from fem.terms.uncompiled import Element
 
@@ -31,7 +31,7 @@ def derive(
     if X is None:
         X = _positions_not_needed(definition, values)
     X = numbers(X, "X").reshape(len(X), -1)
-    shape = cell_type(cell) if cell else _cell_with(definition, *X.shape)
+    shape = cell_type(cell) if cell else cell_with(definition, X)
     if shape is not None and len(shape.nodes) != len(X):
         raise TermError(f"a {shape.name} has {len(shape.nodes)} nodes, but X has {len(X)} rows")
     chosen = _field_names(definition, values, len(X)) if fields is None else fields
@@ -54,9 +54,9 @@ def derive(
             data[name], data[key(name, "old")] = kind.lift(now), kind.lift(old)
             data[key(name, "dot")] = kind.increments.stored(rate, count, f"dot_{name}")
             columns[name] = range(count)
-    local = Local(
-        definition, requests, kinds, parameters, shape, X.shape[1], len(X), columns, quadrature
-    )
+    placed = (shape, X.shape[1], len(X), columns, quadrature)
+    curved = is_curved_solid(X, shape, np.arange(len(X))[None])
+    local = Local(definition, requests, kinds, parameters, *placed, curved=curved)
     for name, given in parameters.items():
         data[name] = given.value.reshape(len(X), -1) if given.layout == "node" else given.value
     for name, initial in definition.history.items():
@@ -84,9 +84,12 @@ def _positions_not_needed(definition: Definition, values: Mapping[str, Any]) -> 
     return np.zeros((len(arrays[0]), 3))
 
 
-def _cell_with(definition: Definition, nodes: int, space: int) -> CellType | None:
-    """The cell of the highest dimension that has this many nodes."""
-    fitting = [c for c in map(cell_type, CELL_NAMES) if len(c.nodes) == nodes and c.dim <= space]
+def cell_with(definition: Definition, X: np.ndarray) -> CellType | None:
+    """The cell of the highest dimension that these nodes can make: four in a plane are a quad."""
+    nodes, space = X.shape
+    spread = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    dim = max(np.count_nonzero(spread > 1e-9 * spread[0]), min(nodes - 1, 1))
+    fitting = [c for c in map(cell_type, CELL_NAMES) if len(c.nodes) == nodes and c.dim <= dim]
     if not fitting and not definition.per_element:
         raise TermError(f"no cell in {space}-D has {nodes} nodes; X is (nodes, {space})")
     return max(fitting, key=lambda c: c.dim, default=None)

@@ -15,6 +15,7 @@ from fem.basis import CellType, quadrature
 from fem.errors import TermError
 from fem.fields import Field, NodalData
 from fem.kernel.form import Layout
+from fem.mesh.geometry import is_curved
 from fem.terms.definition import Definition, Requests
 from fem.terms.geometry import jet_length, shape_jets
 from fem.terms.parameters import Parameter
@@ -57,6 +58,12 @@ def key(name: str, variant: str = "") -> str:
     return f"{variant} {name}".strip()
 
 
+def is_curved_solid(points: np.ndarray, cell: CellType | None, cells: np.ndarray) -> bool:
+    """Products of Gauss rules are exact to an odd degree already, so bricks need no look."""
+    is_candidate = cell is not None and cell.dim == 3 and cell.shape != "hexahedron"
+    return is_candidate and cell is not None and is_curved(points, cell.name, cells)
+
+
 def requests_of(
     definition: Definition,
     fields: Mapping[str, Field],
@@ -96,6 +103,7 @@ class Local:
     columns: Mapping[str, range]
     degree: int | None = None
     scattered: np.ndarray | None = None
+    curved: bool = False
 
     def __post_init__(self) -> None:
         count = sum(len(use.columns) * use.field.unknowns for use in self.unknown_uses.values())
@@ -172,7 +180,8 @@ class Local:
 
     @cached_property
     def quadrature_degree(self) -> int:
-        """As given, or else exact for a quadratic energy on an undistorted cell."""
+        """As given, or else exact for a quadratic energy on an undistorted cell, and for the
+        forces of a uniform stress on a curved one."""
         assert self.cell is not None
         if self.degree is not None:
             return self.degree
@@ -180,7 +189,7 @@ class Local:
         gradients_only = all(r.order for r in asked if r.name in [*self.uses, "xi"])
         plain = not self.internal_size and not any(u.field.shape for u in self.uses.values())
         lowered = gradients_only and plain and self.cell.shape in _SIMPLICES
-        return 2 * (self.polynomial_degree - lowered)
+        return 2 * (self.polynomial_degree - lowered) + self.curved
 
     @property
     def points(self) -> int:
