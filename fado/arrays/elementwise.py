@@ -34,7 +34,7 @@ def where(condition: Any, *branches: Any) -> Any:
 
 def _not_below(a: Any, b: Any) -> Any:
     """a >= b. Every tie is broken from the same side of the point, so kinks that cancel do."""
-    result = less_equal(b, a)
+    result = rules.not_below(a, b)
     if (varies(a) or varies(b)) and anywhere(tied := equal(a, b)):
         result = both(result, negate(both(tied, less(lean(a - b), 0.0))))
     return result
@@ -58,7 +58,7 @@ def absolute(x: Any) -> Any:
 @handles(np.equal)
 def same(a: Any, b: Any) -> Any:
     """Equal here and nearby. A shortcut for one exact point would drop the derivative there."""
-    result = equal(a, b)
+    result = rules.coincide(a, b)
     if (varies(a) or varies(b)) and anywhere(result):
         with np.errstate(invalid="ignore"):
             result = both(result, either(equal(lean(a - b), 0.0), isinf(a)))

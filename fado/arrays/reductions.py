@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fado.arrays.elementwise import maximum, minimum, root_of, varies, where
 from fado.core import linear
-from fado.core.errors import unsupported_error
 from fado.core.primitive import lean
 from fado.core.value import HANDLERS, handles, is_traced, operand, plain
 from fado.rules.elementwise import equal, less, negate
@@ -128,8 +127,8 @@ def median(a: Any, axis: int | None = None) -> Any:
 
 def _indices(function: Callable[..., Any]) -> Callable[..., Any]:
     def handler(*args: Any, **kwargs: Any) -> Any:
-        if any(map(is_traced, args)):
-            raise unsupported_error(f"numpy.{function.__name__} of traced values")
+        if any(map(is_traced, args)):  # as objects, whose every comparison is a branch
+            return function(*[np.asarray(x)[()] for x in map(plain, args)], **kwargs)
         return function(*map(plain, args), **kwargs)
 
     return handler

@@ -30,7 +30,7 @@ def load(code: bytes, imports: dict[str, int]) -> tuple[int, object] | None:
 
     process = ctypes.CDLL(None)
     symbols = next(n for n, section in enumerate(sections) if section[1] == _SYMBOL_TABLE)
-    names, places, imported = contents[sections[symbols][6]], [], set()
+    names, places, imported = contents[sections[symbols][6]], list[int](), set[int]()
     for name_at, _, _, home, value, _ in struct.iter_unpack("<IBBHQQ", contents[symbols]):
         name = names[name_at : names.index(0, name_at)].decode()
         if name and not home:

@@ -8,7 +8,7 @@ from fado.codegen import elementary
 from fado.codegen.function import Function
 from fado.codegen.libraries import call_by_lane
 from fado.codegen.registers import DOUBLE, Register, literal, spell
-from fado.graph import Node
+from fado.graph import CONDITIONS, Node
 from fado.graph.walk import depth_first
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul"}
@@ -17,13 +17,16 @@ _INTRINSICS = {"absolute": "fabs", "fabs": "fabs"} | {
 }
 # The last bit of an argument can change these wholly, so what leads to them is rounded as NumPy
 # would: no fused multiply-add, and no product with a reciprocal in place of a division.
-_SENSITIVE = {"less", "less_equal", "equal", "sqrt", "power", "arcsin", "arccos", "arccosh"} | {
-    *("arctan2", "floor", "ceil", "trunc", "rint", "sign", "fmod", "copysign")
+_SENSITIVE = CONDITIONS | {
+    *("sqrt", "power", "arcsin", "arccos", "arccosh", "arctan2"),
+    *("floor", "ceil", "trunc", "rint", "sign", "fmod", "copysign"),
 }
 _DIRECT: dict[str, Callable[..., Register]] = {
     "less": lambda k, a, b: a < b,
     "less_equal": lambda k, a, b: a <= b,
     "equal": lambda k, a, b: a == b,
+    "coincide": lambda k, a, b: a == b,
+    "not_below": lambda k, a, b: a >= b,
     "sign": lambda k, a: k.select(a > 0, 1.0, k.select(a < 0, -1.0, a)),
     "detach": lambda k, a: a,
 }

@@ -118,7 +118,7 @@ def _kind_of(number: Any) -> str:
 
 
 def _operator(
-    on_floats: str | None, on_integers: str | None, at_least: str = INT, swap: bool = False
+    on_floats: str | None, on_integers: str | None, at_least: str = INT, *, swap: bool = False
 ) -> Callable[[Register, Any], Register]:
     def apply(self: Register, other: Any) -> Register:
         a, b = self.code.unify(*((other, self) if swap else (self, other)), at_least=at_least)

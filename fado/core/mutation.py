@@ -16,6 +16,8 @@ from fado.core.linear import ALL, Index
 from fado.core.primitive import CONSTANT, Linear, unwrap
 from fado.core.value import HANDLERS, Value, handles, operand, snapshot
 
+_LASTING_LINKS = ("base", "views", "watchers")
+
 
 def view(x: Any, step: Linear, **params: Any) -> Any:
     """`step(x)`, sharing later assignments with `x`."""
@@ -49,7 +51,7 @@ def overwrite(x: Value, contents: Any) -> None:
             contents = linear.assign(x, contents, **params)
         else:
             contents = step.transpose(contents, 0, [x.shape], **params)
-    pending = [(x, contents)]
+    pending, watched = [(x, contents)], []
     while pending:
         x, contents = pending.pop()
         if type(contents) is not Value:
@@ -57,7 +59,8 @@ def overwrite(x: Value, contents: Any) -> None:
         x.tag, x.primal, x.part = contents.tag, contents.primal, contents.part
         x.still = contents.still
         if x.links:
-            x.links = {key: link for key, link in x.links.items() if key in ("base", "views")}
+            x.links = {key: link for key, link in x.links.items() if key in _LASTING_LINKS}
+            watched += [(watcher, x) for watcher in x.links.get("watchers", ())]
             views = x.links.get("views", {})
             for key, reference in list(views.items()):
                 if (child := reference()) is None:
@@ -65,6 +68,8 @@ def overwrite(x: Value, contents: Any) -> None:
                 else:
                     _, step, params = child.links["base"]
                     pending.append((child, step(x, **params)))
+    for watcher, x in watched:
+        watcher(x)
 
 
 def _is_basic(item: Any) -> bool:
@@ -99,6 +104,8 @@ def _index_item(item: Any) -> Any:
     if _is_basic(item) or item is ...:
         return item
     if type(item) is Value:
+        if not item.shape:
+            return operator.index(item)
         raise unsupported_error("an index that depends on traced or differentiated values")
     array = np.array(item)  # a copy, because a tape may keep it
     if array.dtype == bool:
@@ -121,7 +128,7 @@ def getitem(x: Value, index: Any) -> Any:
 @handles("setitem")
 def setitem(x: Value, index: Any, new: Any) -> None:
     new = unwrap(operand(new))
-    if type(index) is Value:  # a traced mask
+    if type(index) is Value and index.shape:  # a traced mask
         mask = linear.reshape(index, shape=index.shape + (1,) * (x.ndim - index.ndim))
         if new.ndim > x.ndim - index.ndim:
             raise unsupported_error("assignment of an array through a traced mask")

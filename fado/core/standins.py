@@ -104,7 +104,7 @@ def _import(*args: Any, **kwargs: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_users(module: str | None) -> bool:
+def is_users(module: str | None) -> bool:
     """Whether code from this module may need stand-ins. Element libraries count as users' code."""
     if module is None or module.startswith("fem.library"):
         return True
@@ -122,7 +122,7 @@ def translate(x: Any) -> Any:
         return x
     if kind is types.ModuleType:
         top = x.__name__.partition(".")[0]
-        return _Proxy(x) if top in ("numpy", "math") or _is_users(x.__name__) else x
+        return _Proxy(x) if top in ("numpy", "math") or is_users(x.__name__) else x
     if kind is types.MethodType and type(x.__func__) is types.FunctionType:
         function = translate(x.__func__)
         return x if function is x.__func__ else types.MethodType(function, translate(x.__self__))
@@ -134,24 +134,24 @@ def translate(x: Any) -> Any:
         return {key: translate(item) for key, item in x.items()}
     if isinstance(x, type):
         special = issubclass(x, BaseException | enum.Enum | tuple)
-        return _Proxy(x) if _is_users(x.__module__) and not special else x
+        return _Proxy(x) if is_users(x.__module__) and not special else x
     module = getattr(x, "__module__", None) if callable(x) else None
     if module == "math":
         return _math_function(x)
     if isinstance(module, str) and module.startswith("numpy") and kind is not np.ufunc:
         return _numpy_function(x) if hasattr(x, "__name__") else x
     if kind is types.FunctionType:
-        return adapt(x) if _is_users(x.__globals__.get("__name__")) and _is_plain(x) else x
+        return adapt(x) if is_users(x.__globals__.get("__name__")) and _is_plain(x) else x
     if isinstance(x, BaseException | enum.Enum | tuple | dict | list | np.ndarray | str | float):
         return x
-    return _Proxy(x) if _is_users(kind.__module__) else x
+    return _Proxy(x) if is_users(kind.__module__) else x
 
 
 def _is_plain(f: types.FunctionType) -> bool:
     return type(f.__globals__) is not _Globals
 
 
-def _target(x: Any) -> Any:
+def unproxied(x: Any) -> Any:
     return object.__getattribute__(x, "target") if type(x) is _Proxy else x
 
 
@@ -162,7 +162,7 @@ class _Proxy:
         object.__setattr__(self, "target", target)
 
     def __getattribute__(self, name: str) -> Any:
-        target = _target(self)
+        target = unproxied(self)
         if name == "__class__":
             return type(target)
         member = getattr(type(target), name, None)
@@ -171,10 +171,10 @@ class _Proxy:
         return translate(getattr(target, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(_target(self), name, value)
+        setattr(unproxied(self), name, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        target = _target(self)
+        target = unproxied(self)
         if not isinstance(target, type):
             return translate(target.__call__)(*args, **kwargs)
         cls: Any = target
@@ -187,7 +187,7 @@ class _Proxy:
 
 def _forwarded(name: str) -> Callable[..., Any]:
     def method(self: _Proxy, *args: Any) -> Any:
-        target = _target(self)
+        target = unproxied(self)
         special = getattr(type(target), name, None)
         if special is None and name == "__bool__":
             return bool(target)
@@ -195,7 +195,7 @@ def _forwarded(name: str) -> Callable[..., Any]:
             raise TypeError(f"{type(target).__name__!r} object has no {name}")
         if type(special) is types.FunctionType:
             return translate(special)(self, *args)
-        return special(target, *map(_target, args))
+        return special(target, *map(unproxied, args))
 
     return method
 

@@ -161,6 +161,12 @@ class Value:
     def __int__(self) -> int:
         return int(self.tag.integer(self))
 
+    def __index__(self) -> int:
+        """Traced branches turn the integers that they choose between into Values."""
+        if self.shape or not self.tag.symbolic:
+            raise TypeError("a differentiated value or an array cannot be used as an integer")
+        return int(self)
+
     def __format__(self, spec: str) -> str:
         return format(self.primal, spec) if spec else repr(self)
 

@@ -16,7 +16,8 @@ import numpy as np
 if TYPE_CHECKING:
     from fado.graph.operation import Operation
 
-CONDITIONS = frozenset({"less", "less_equal", "equal", "and", "or", "not"})
+TIES = {"not_below": "greater_equal", "coincide": "equal"}  # see ties.py
+CONDITIONS = frozenset({"less", "less_equal", "equal", "and", "or", "not", *TIES})
 _MAX_UNROLLED_POWER = 64
 
 
@@ -72,7 +73,7 @@ class Node:
             raise TypeError("a graph node has no truth value: use np.where")
         return bool(self.value)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
         graph, name = self.graph, ufunc.__name__
         if method != "__call__":
             return NotImplemented
@@ -96,6 +97,7 @@ class Graph:
     def __init__(self) -> None:
         self.count = 0
         self.differentiating = False  # rules may trade the last bit for speed; users' code may not
+        self.has_ties = False
         self.slopes: dict[tuple[Node, int], Node] = {}
         self._powers: dict[tuple[Node, float], Node] = {}  # by the exponent less one
         self._nodes: dict[Any, Node] = {}
@@ -103,6 +105,10 @@ class Graph:
 
     def input(self) -> Node:
         return Node(self, "input", ())
+
+    def inputs(self, shape: int | tuple[int, ...]) -> np.ndarray:
+        """An object array of new inputs."""
+        return np.array([self.input() for _ in np.ndindex(shape)], object).reshape(shape)
 
     def constant(self, number: Any) -> Node:
         number = float(number)
@@ -132,7 +138,9 @@ class Graph:
 
     def builder(self, name: str) -> Callable[..., Node]:
         """``apply`` for one name, which is quicker to call many times."""
-        return partial(OPERATORS[name], self) if name in OPERATORS else partial(self._function, name)
+        return (
+            partial(OPERATORS[name], self) if name in OPERATORS else partial(self._function, name)
+        )
 
     def _function(self, name: str, *args: Node) -> Node:
         values = [x.value for x in args]
@@ -256,6 +264,13 @@ class Graph:
             return self.logical_not(a)
         return self._function("equal", a, b)
 
+    def tie(self, a: Node, b: Node, op: str) -> Node:
+        plain = self.apply(TIES[op], a, b)
+        if plain.op not in ("equal", "less_equal") or a is b or math.inf in (a.value, b.value):
+            return plain
+        self.has_ties = True
+        return self.make(op, a, b)
+
     def truth(self, a: Node) -> Node:
         """``a != 0``, as a condition."""
         if a.op in CONDITIONS:
@@ -334,6 +349,7 @@ OPERATORS: dict[str, Callable[..., Node]] = {
     "and": Graph.logical_and,
     "or": Graph.logical_or,
     "not": Graph.logical_not,
+    **{op: partial(Graph.tie, op=op) for op in TIES},
     "where": Graph.select,
     "minimum": lambda g, a, b: g.select((a <= b) | _is_nan(g, a), a, b),
     "maximum": lambda g, a, b: g.select((a >= b) | _is_nan(g, a), a, b),

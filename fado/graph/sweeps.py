@@ -13,6 +13,7 @@ import numpy as np
 from fado.graph.nodes import CONDITIONS, Graph, Node
 from fado.graph.operation import Operation, Tangent
 from fado.graph.partials import partial
+from fado.graph.ties import settle_ties
 from fado.graph.walk import ordered
 
 Guarded = tuple[Node, Node]  # the guard, then the value
@@ -120,7 +121,8 @@ def _include(g: Graph, terms: dict[Node, Node], guard: Node, value: Node) -> Non
 def gradient(y: Node, xs: Iterable[Node]) -> list[Node]:
     """The derivatives of ``y`` in each of ``xs``, by one reverse sweep."""
     g, xs = y.graph, list(xs)
-    (y,), between, active = _active([y], xs)
+    ys = settle_ties([y], {x: {j: g.one} for j, x in enumerate(xs)}, push)
+    (y,), between, active = _active(ys, xs)
     adjoints: dict[Node, dict[Node, Node]] = {y: {g.one: g.one}}
     calls: dict[Node, list[list[tuple[Node, Node, Node]]]] = {}
     with _differentiating(g):
@@ -247,7 +249,7 @@ def jacobian(
         for j, seed in [(i, 1.0)] if seeds is None else enumerate(seeds[i]):
             if (total := tangents[x].get(j, x.graph.zero) + seed) is not x.graph.zero:
                 tangents[x][j] = total
-    for i, row in enumerate(push(ys, tangents, lower)):
+    for i, row in enumerate(push(settle_ties(ys, tangents, push), tangents, lower)):
         matrix[i, : i + 1 if lower else None].fill(ys[i].graph.zero)
         for j, entry in row.items():
             matrix[i, j] = entry

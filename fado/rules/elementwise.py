@@ -34,6 +34,8 @@ def _discrete(ufunc: np.ufunc) -> Discrete:
 
 
 less, less_equal, equal = map(_discrete, (np.less, np.less_equal, np.equal))
+# Comparisons whose ties a derivative decides. Traced, they keep their names until it is taken.
+not_below, coincide = Discrete("not_below", np.greater_equal), Discrete("coincide", np.equal)
 both, either, negate = map(_discrete, (np.logical_and, np.logical_or, np.logical_not))
 floor, rint, isnan = map(_discrete, (np.floor, np.rint, np.isnan))
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fado.codegen import kernel, lanes
-from fado.graph import fingerprint
+from fado.graph import Graph, fingerprint
+from fado.trace import trace
 
 
 def run(ys, xs, rows, width=None):
@@ -23,3 +24,22 @@ def run(ys, xs, rows, width=None):
     columns = np.resize(rows, (count, len(xs))).T.copy()
     kernel(f"test {width} {fingerprint(ys, xs)}", build, optimise=1)(out, columns, count)
     return out.T[: len(rows)].reshape(len(rows), *shape)
+
+
+def traced(f, shape=()):
+    """The graph of ``f(x)``, and the array of inputs."""
+    g = Graph()
+    x = g.inputs(shape)
+    return trace(g, f, x), x
+
+
+def in_python(f, points):
+    """What ``f`` gives on plain numbers, or NaN where it raises."""
+
+    def at(point):
+        try:
+            return np.array(f(np.array(point, float)[()]), float)
+        except (ArithmeticError, AssertionError, ValueError):
+            return np.nan
+
+    return np.array(np.broadcast_arrays(*map(at, points)))

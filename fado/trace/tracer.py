@@ -1,0 +1,261 @@
+"""The lowest interpreter: its Values hold arrays of graph nodes in place of numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fado import graph
+from fado.core import (
+    Discrete,
+    Elementwise,
+    Interpreter,
+    Opaque,
+    Primitive,
+    Value,
+    linear,
+    operand,
+    plain,
+    unwrap,
+)
+from fado.core.errors import user_line
+from fado.core.primitive import Args, Params
+from fado.graph import Graph, Node
+from fado.trace.errors import Abort, DeadEnd
+from fado.trace.trees import flatten
+
+MAX_PATHS = 256
+MAX_NODES = 2_000_000
+
+Site = tuple[str, int, int]  # the file, line and column of a statement
+
+
+class Tracer(Interpreter):
+    """One attempt at tracing.
+
+    Both sides of a rewritten branch run, each with ``path`` narrowed to its own condition. Any
+    other test of a traced value is answered by assumption, and the code runs again for the other
+    answer: see ``runs``.
+    """
+
+    symbolic = True
+
+    def __init__(self, g: Graph, rewritten: bool, avoided: set[Site], max_nodes: int) -> None:
+        super().__init__()
+        self.graph, self.rewritten = g, rewritten
+        self.path = g.one
+        self.failed = g.zero  # where a `raise` was reached, or a loop did not end
+        self.avoided = avoided  # statements that earlier attempts could not turn into selects
+        self.suspects: list[Site] = []  # those to avoid next, should this attempt fail
+        self.jumps: dict[Site, set[Site]] = {}  # the branches that jump to each loop or function
+        self.met_branch = False
+        self.dropped: dict[int, Any] = {}  # variables that paths left with no common value
+        self.copied: list[tuple[Site, Any, Any]] = []  # containers, with what they must still hold
+        self.ties: list[Any] = []
+        self._last_node = g.count + max_nodes
+        self._scopes: list[tuple[dict[Node, bool], list[dict[Node, bool]]]] = []
+        self._paths = 0
+        self._as_nodes = np.frompyfunc(g.node, 1, 1)
+
+    def give_up(self, site: Site, why: str) -> Abort:
+        self.suspects = [site]
+        return Abort(f"{why}, at {site[0]}, line {site[1]}")
+
+    def drop(self, site: Site, variable: Any) -> None:
+        """Most such variables are never read again. If this one is, the attempt fails."""
+        self.suspects.append(site)
+        self.dropped[id(variable)] = variable
+
+    def avoid_more(self) -> bool:
+        """Add the likeliest cause of this attempt's failure to ``avoided``, if there is one."""
+        for site in reversed(self.suspects):
+            for sites in {site}, self.jumps.get(site, set()):
+                if not sites <= self.avoided:
+                    self.avoided |= sites
+                    return True
+        return False
+
+    def wrap(self, nodes: Any) -> Value:
+        """A node, or an array of nodes and numbers, as a traced Value."""
+        return Value(self, np.asarray(self._as_nodes(np.asarray(nodes, object)), object))
+
+    def nodes(self, x: Any) -> np.ndarray:
+        """The inverse of ``wrap``. Numbers become constants."""
+        x = unwrap(operand(x))
+        if type(x) is not Value:
+            self._reserve(x.size)
+            return self.wrap(x).primal
+        if x.tag is not self:
+            raise Abort(f"a value from outside the traced function was used at {user_line()}")
+        return x.primal
+
+    def _reserve(self, count: int) -> None:
+        if self.graph.count + count > self._last_node:
+            raise Abort(f"its arrays are too large to write out entry by entry, at {user_line()}")
+
+    def elementwise(self, primitive: Elementwise | Discrete, args: Args) -> Value:
+        arrays = [self.nodes(x) for x in args]
+        if isinstance(primitive.impl, np.ufunc) or primitive.name in graph.OPERATORS:
+            build: Callable[..., Any] = self.graph.builder(primitive.name)
+        else:
+            build = partial(_composite, self.graph, primitive.impl)
+        self._reserve(np.broadcast(*arrays).size)
+        return Value(self, np.asarray(np.frompyfunc(build, len(args), 1)(*arrays), object))
+
+    def apply(self, primitive: Primitive, args: Args, params: Params) -> Any:
+        if isinstance(primitive, Elementwise | Discrete):
+            return self.elementwise(primitive, args)
+        if isinstance(primitive, Opaque):
+            if primitive.expand is None:
+                raise Abort(f"{primitive.name} cannot be compiled, at {user_line()}")
+            return primitive.expand(*args, **params)
+        arrays = [self.nodes(x) for x in args]
+        if primitive is linear.contract:
+            left, right, _ = params["labels"]
+            lengths = dict(zip(left + right, arrays[0].shape + arrays[1].shape))
+            self._reserve(math.prod(lengths.values()))
+        elif "shape" in params:
+            self._reserve(math.prod(params["shape"]))
+        return self.wrap(primitive.impl(*arrays, **params))
+
+    def describe(self, x: Value) -> str:
+        return f"<traced array of shape {x.shape}>" if x.shape else "<traced number>"
+
+    def condition(self, x: Value) -> Node:
+        """``bool(x)`` as a node, which is a constant if it has been assumed."""
+        if x.size != 1:
+            raise ValueError(
+                "the truth value of an array with more than one element is ambiguous: "
+                "use a.any(), a.all() or np.where"
+            )
+        test = self.graph.truth(self.nodes(plain(x)).item())
+        assumed = {node: holds for scope, _ in self._scopes for node, holds in scope.items()}
+        if assumed and (known := graph.substitute([test], assumed)[0]).value is not None:
+            return known
+        return test
+
+    def truth(self, x: Value) -> bool:
+        test = self.condition(x)
+        if test.value is not None:
+            return bool(test.value)
+        self.met_branch = True
+        if not self.rewritten:
+            raise Abort("branches have not been rewritten")
+        self._paths += 1
+        if self._paths >= MAX_PATHS:
+            self.suspects = []
+            raise Abort(
+                f"the test at {user_line()} leads to more than {MAX_PATHS} paths (a loop whose end "
+                "depends on the data can be compiled only if Python can find its source file)"
+            )
+        assumed, untried = self._scopes[-1]
+        untried.append(assumed | {test: False, ~test: True})
+        assumed |= {test: True, ~test: False}
+        self.path &= test
+        return True
+
+    def integer(self, x: Value) -> int:
+        """``int(x)``, where conditions choose ``x`` among constants: each choice is a path."""
+        node = x.primal.item()
+        while node.value is None:
+            test = node
+            while test.op not in graph.CONDITIONS:
+                if test.op in ("input", "result"):
+                    raise Abort(f"an integer or index depends on the data, at {user_line()}")
+                test = next(x for x in test.args if x.value is None)
+            (node,) = graph.substitute([node], {test: self.truth(self.wrap(test))})
+        return int(node.value)
+
+    @contextmanager
+    def runs(self) -> Iterator[Iterator[None]]:
+        """An iterator with a step for each set of answers to the tests made in those steps."""
+        assumed: dict[Node, bool] = {}
+        untried: list[dict[Node, bool]] = [{}]
+        path = self.path
+
+        def steps() -> Iterator[None]:
+            while untried:
+                assumed.clear()
+                assumed.update(untried.pop())
+                self.path = path
+                for test, holds in assumed.items():
+                    self.path &= test if holds else ~test
+                yield
+
+        self._scopes.append((assumed, untried))
+        try:
+            yield steps()
+        finally:
+            self._scopes.pop()
+            self.path = path
+
+    def explore(self, function: Callable[[], Any]) -> tuple[list[np.ndarray], Callable[..., Any]]:
+        """The function's result over all its paths, NaN where it raises, flattened to nodes."""
+        g, outer_failed, self.failed = self.graph, self.failed, self.graph.zero
+        results, raised = [], None
+        with self.runs() as runs:
+            for _ in runs:
+                try:
+                    leaves, form, rebuild = flatten(function())
+                    self._check_copies()
+                    results.append((self.path, [self.nodes(x) for x in leaves], form, rebuild))
+                except DeadEnd as end:
+                    raised = end.error
+                except Exception as error:
+                    if not is_deliberate(error):
+                        raise
+                    raised = error
+                    self.failed |= self.path
+        failed, self.failed = self.failed, outer_failed
+        if not results:
+            raise raised or Abort("no path through it ends")
+        _, merged, form, rebuild = results.pop()
+        select = np.frompyfunc(g.select, 3, 1)
+        for path, arrays, other_form, _ in reversed(results):
+            if other_form != form:
+                raise Abort("the form of its result depends on the data")
+            test = np.asarray(path, object)
+            merged = [np.asarray(select(test, a, b), object) for a, b in zip(arrays, merged)]
+        if failed is not g.zero:  # a product, so that derivatives are NaN too
+            poison = np.asarray(g.select(failed, g.constant(np.nan), g.one), object)
+            spoil = np.frompyfunc(
+                lambda x, p: g.select(failed, p, x) if x is g.zero else x * p, 2, 1
+            )
+            merged = [np.asarray(spoil(x, poison), object) for x in merged]
+        return merged, rebuild
+
+    def _check_copies(self) -> None:
+        for site, now, then in self.copied:
+            items = zip(*(x.values() if isinstance(x, dict) else x for x in (now, then)))
+            if len(now) != len(then) or any(a is not b for a, b in items):
+                raise self.give_up(site, "the data decide which list or dict is changed")
+
+    def root(self, g: Callable[[Any], Any], x0: Any) -> Any:
+        start = self.nodes(x0).tolist()
+        unknowns: Sequence[Node] = [self.graph.input() for _ in start]
+        (residuals,), _ = self.explore(lambda: operand(g(self.wrap(unknowns))))
+        return self.wrap(graph.root(unknowns, residuals.ravel().tolist(), start, self.path))
+
+
+def _composite(g: Graph, impl: Callable[..., Any], *args: Node) -> Node:
+    return g.node(impl(*args))
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether a ``raise`` or ``assert`` of the user's own gave the error. Others are faults."""
+    import dis
+
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or not isinstance(error, Exception):
+        return False
+    frame = last.tb_frame
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    raising = frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    return raising and package not in ("fado", "numpy", "scipy")
