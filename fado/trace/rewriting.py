@@ -1,6 +1,7 @@
 """Rewrites a function's control flow as calls to ``flow`` and ``loops``."""
 
 import ast
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -68,6 +69,7 @@ class Rewriter(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self.file = file
         self.framed = False
+        self.numbers = itertools.count()
         self.loops: list[str] = []
 
     def _site(self, node: Any) -> tuple[str, int, int]:
@@ -121,7 +123,7 @@ class Rewriter(ast.NodeTransformer):
         return self._branch(node, node.test, node.body, node.orelse) if self.framed else node
 
     def _branch(self, at: Any, test: ast.expr, first: Any, second: Any) -> list[ast.stmt]:
-        name = f"_if_{at.lineno}_{at.col_offset}_"
+        name = f"_if_{next(self.numbers)}_"
         template = f"{name} = FLOW.Branch(_frame_.save, TEST, SITE)\n"
         template += f"with {name}:\n if {name}.first:\n  FIRST\n"
         template += f"with {name}:\n if {name}.second:\n  SECOND\n"
@@ -147,7 +149,7 @@ class Rewriter(ast.NodeTransformer):
         return self._loop(node, target, items, self.visit(node.test))
 
     def _loop(self, node: Any, target: ast.expr, items: ast.expr, test: ast.expr | None) -> Any:
-        name = f"_loop_{node.lineno}_{node.col_offset}_"
+        name = f"_loop_{next(self.numbers)}_"
         self.loops.append(name)
         body = self._block(node.body)
         self.loops.pop()
@@ -162,7 +164,7 @@ class Rewriter(ast.NodeTransformer):
         statements = self._fill(node, template, TARGET=target, ITEMS=items, BODY=body)
         if node.orelse:
             completed = self._expression(node, f"{name}.completed")
-            statements += self._branch(node, completed, self._block(node.orelse), [])
+            statements += self._branch(node.orelse[0], completed, self._block(node.orelse), [])
         return statements
 
     def visit_Return(self, node: ast.Return) -> Any:

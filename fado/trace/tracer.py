@@ -35,6 +35,15 @@ MAX_NODES = 2_000_000
 Site = tuple[str, int, int]  # the file, line and column of a statement
 
 
+class _Run:
+    """The answers given to tests in this run of some code, and how later runs are to begin."""
+
+    def __init__(self) -> None:
+        self.answers: list[bool] = []
+        self.assumed: dict[Node, bool] = {}
+        self.untried: list[list[bool]] = [[]]
+
+
 class Tracer(Interpreter):
     """One attempt at tracing.
 
@@ -58,7 +67,7 @@ class Tracer(Interpreter):
         self.copied: list[tuple[Site, Any, Any]] = []  # containers, with what they must still hold
         self.ties: list[Any] = []
         self._last_node = g.count + max_nodes
-        self._scopes: list[tuple[dict[Node, bool], list[dict[Node, bool]]]] = []
+        self._runs: list[_Run] = []
         self._paths = 0
         self._as_nodes = np.frompyfunc(g.node, 1, 1)
 
@@ -134,8 +143,9 @@ class Tracer(Interpreter):
                 "use a.any(), a.all() or np.where"
             )
         test = self.graph.truth(self.nodes(plain(x)).item())
-        assumed = {node: holds for scope, _ in self._scopes for node, holds in scope.items()}
+        assumed = {node: holds for run in self._runs for node, holds in run.assumed.items()}
         if assumed and (known := graph.substitute([test], assumed)[0]).value is not None:
+            self.path &= test if known.value else ~test
             return known
         return test
 
@@ -146,18 +156,22 @@ class Tracer(Interpreter):
         self.met_branch = True
         if not self.rewritten:
             raise Abort("branches have not been rewritten")
-        self._paths += 1
-        if self._paths >= MAX_PATHS:
-            self.suspects = []
-            raise Abort(
-                f"the test at {user_line()} leads to more than {MAX_PATHS} paths (a loop whose end "
-                "depends on the data can be compiled only if Python can find its source file)"
-            )
-        assumed, untried = self._scopes[-1]
-        untried.append(assumed | {test: False, ~test: True})
-        assumed |= {test: True, ~test: False}
-        self.path &= test
-        return True
+        run = self._runs[-1]
+        position = len(run.assumed) // 2
+        if position == len(run.answers):
+            self._paths += 1
+            if self._paths >= MAX_PATHS:
+                self.suspects = []
+                raise Abort(
+                    f"the test at {user_line()} leads to more than {MAX_PATHS} paths (a loop whose "
+                    "end depends on the data is compiled only if Python can find its source)"
+                )
+            run.untried.append([*run.answers, False])
+            run.answers.append(True)
+        holds = run.answers[position]
+        run.assumed |= {test: holds, ~test: not holds}
+        self.path &= test if holds else ~test
+        return holds
 
     def integer(self, x: Value) -> int:
         """``int(x)``, where conditions choose ``x`` among constants: each choice is a path."""
@@ -174,24 +188,18 @@ class Tracer(Interpreter):
     @contextmanager
     def runs(self) -> Iterator[Iterator[None]]:
         """An iterator with a step for each set of answers to the tests made in those steps."""
-        assumed: dict[Node, bool] = {}
-        untried: list[dict[Node, bool]] = [{}]
-        path = self.path
+        run, path = _Run(), self.path
 
         def steps() -> Iterator[None]:
-            while untried:
-                assumed.clear()
-                assumed.update(untried.pop())
-                self.path = path
-                for test, holds in assumed.items():
-                    self.path &= test if holds else ~test
+            while run.untried:
+                run.answers, run.assumed, self.path = run.untried.pop(), {}, path
                 yield
 
-        self._scopes.append((assumed, untried))
+        self._runs.append(run)
         try:
             yield steps()
         finally:
-            self._scopes.pop()
+            self._runs.remove(run)
             self.path = path
 
     def explore(self, function: Callable[[], Any]) -> tuple[list[np.ndarray], Callable[..., Any]]:
