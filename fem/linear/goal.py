@@ -19,8 +19,7 @@ class Goal:
     def __init__(self, system: System, b: np.ndarray, rtol: float):
         self.system, self.b, self.rtol = system, b, rtol
         self.x, self.residual = np.zeros(len(b)), b
-        self._compliance = system.scale**2
-        self._compliance /= self._compliance.max()
+        self._compliance = (system.scale / system.scale.max()) ** 2
         self._mixed = system.fields.min() != system.fields.max()
         self._loads = self._norms(b)
         self._allowed = rtol * self._loads

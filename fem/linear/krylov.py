@@ -57,6 +57,7 @@ def conjugate_gradients(
         rz = dot(r, z)
         p *= -dot(z, q) / energy  # this form bears a preconditioner's rounding errors
         p += z
+        del q, z
 
 
 def gmres(goal: Goal, precondition: Preconditioner, budget: Budget) -> np.ndarray:

@@ -36,7 +36,7 @@ class Jacobi(Method):
 class Multigrid(Method):
     """A V-cycle in single precision, over linear cells and then smoothed aggregates."""
 
-    name, exact, setup_cost = "multigrid", False, 15.0
+    name, exact, setup_cost = "multigrid", False, 20.0
 
     def __init__(self, layout: Layout):
         self._layout = layout

@@ -56,7 +56,12 @@ class Pattern:
         self.starts = np.ascontiguousarray(starts, np.int64)
         self.columns = np.ascontiguousarray(columns, np.int32)
         self.entries = len(columns) * self.block**2
-        self.points = points[np.arange(0, self.size, self.block) // block]
+        if len(points) * block != self.size:
+            raise ValueError(
+                f"{len(points)} points do not fit {self.size} unknowns in blocks of {block}"
+            )
+        nodes = np.arange(0, self.size, self.block) // block
+        self.points = np.asarray(points if block == self.block else points[nodes], float)
 
     def matches(self, K: Matrix, fixed: np.ndarray) -> bool:
         return all(map(_same, (*_structure(K), fixed), (*self._source, self.fixed)))

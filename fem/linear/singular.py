@@ -5,7 +5,6 @@ would. Solving with an arbitrary load brings such a vector out, whatever the rea
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
@@ -17,12 +16,10 @@ _SUSPICIOUS = 1e-9
 _ENERGY_ERROR, _FORCE_ERROR = 8 * EPSILON, 50 * EPSILON
 
 
-@lru_cache(maxsize=4)
 def arbitrary(size: int) -> np.ndarray:
     """Numbers in (-1/2, 1/2) with no pattern, and the same every time."""
-    numbers = np.modf(np.sin(np.arange(1, size + 1) ** 1.5) * 43210.987)[0] / 2
-    numbers.flags.writeable = False
-    return numbers
+    squares = np.arange(1, size + 1, dtype=np.uint64) ** 2 * np.uint64(0x9E3779B97F4A7C15)
+    return squares.view(np.int64) / 2.0**64
 
 
 def unscale(system: System, v: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from fem.linear.plan import NAMES, Plan
 from fem.linear.system import System
 
 _WORTH_KEEPING = 6  # iterations
+_SCATTER = 1.5  # one load can take this many times the iterations of another
 
 
 class Solver:
@@ -85,9 +86,8 @@ class Solver:
                 if not self._probed:
                     self._probe(self._prepare(self._plan.method(system)))
                 return b
-            goal = Goal(
-                system.transposed if transpose else system, b / unit, min(max(rtol, 1e-16), 0.5)
-            )
+            b /= unit
+            goal = Goal(system.transposed if transpose else system, b, min(max(rtol, 1e-16), 0.5))
             self._reach(goal, transpose)
         return goal.x * unit
 
@@ -124,7 +124,7 @@ class Solver:
         method = plan.method(system)
         outdated = method is self._current and self._probed and not self._fresh
         if outdated and self._credit >= _WORTH_KEEPING:
-            expected = self._pace * math.log10(goal.excess)
+            expected = _SCATTER * self._pace * math.log10(goal.excess)
             used = self._iterate(goal, method, expected + self._credit, transpose)
             self._credit -= max(0, used - expected)
         while goal.excess > 1:
