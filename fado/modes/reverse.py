@@ -1,0 +1,247 @@
+"""Reverse mode. A Value's `part` is its place on a flat tape, which a loop sweeps backwards."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fado.core import linear
+from fado.core.errors import unsupported_error
+from fado.core.primitive import Args, Elementwise, Linear, Opaque, Params, Primitive
+from fado.core.value import Value, plain, snapshot
+from fado.modes.base import Differentiator, has_nan, probe_weights
+from fado.modes.dual import Dual, fitted
+from fado.rules.elementwise import MINUS_ONE, ONE, equal, less, where
+
+# A step is (primitive, shape, parents, data), and a parent is (place, shape, detail).
+#   an input:     no primitive; data is its first component of the probe direction
+#   elementwise:  detail is the partial; data is the saturated mask, or None
+#   any other:    detail is the argument's position; data is what its rule needs
+Step = tuple[Any, tuple[int, ...], Any, Any]
+
+
+class Reverse(Differentiator):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tape: list[Step] = []
+        self._inputs = 0
+        self._slopes: list[Any] = []
+
+    def variable(self, x: Any) -> Value:
+        self.tape.append((None, x.shape, (), self._inputs))
+        self._inputs += math.prod(x.shape)
+        return Value(self, x, len(self.tape) - 1)
+
+    def elementwise(self, primitive: Elementwise, args: Args) -> Any:
+        if primitive is where:
+            return self.apply(primitive, args, {})
+        primals = [x.primal if type(x) is Value and x.tag is self else x for x in args]
+        out = primitive(*primals)
+        parents = []
+        for x, rule in zip(args, primitive.partials):
+            if type(x) is Value and x.tag is self:
+                if rule is None:
+                    raise unsupported_error(f"{primitive.name} in its order")
+                partial = rule(out, *primals)
+                if not primitive.regular:
+                    self.watch(primitive, primals, out, partial)
+                elif partial.shape and (partial is args[0] or partial is args[-1]):
+                    partial = snapshot(partial)
+                parents.append((x.part, x.shape, partial))
+        tape = self.tape
+        saturated = self.saturated(args, out) if self.overflowed else None
+        tape.append((primitive, out.shape, tuple(parents), saturated))
+        return Value(self, out, len(tape) - 1)
+
+    def apply(self, primitive: Primitive, args: Args, params: Params) -> Any:
+        out = primitive(*self.primals(args), **params)
+        parents = [(x.part, x.shape, i) for i, x in enumerate(args) if self.owns(x)]
+        data: Any
+        if primitive is where:
+            data = snapshot(args[0])
+        elif isinstance(primitive, Linear):
+            data = params, [x.shape for x in args]
+        else:
+            kept = [x.primal if self.owns(x) else snapshot(x) for x in args]
+            data = params, kept, out if getattr(primitive, "uses_out", False) else None
+        self.tape.append((primitive, out.shape, parents, data))
+        return Value(self, out, len(self.tape) - 1)
+
+    def slope(self, x: Value) -> Any:
+        """Only a tie asks for this, so the tape is run forwards then, and once."""
+        for step in self.tape[len(self._slopes) : x.part + 1]:
+            self._slopes.append(_pushed(step, self._slopes))
+        return self._slopes[x.part]
+
+    def expire(self) -> None:
+        del self.tape, self._slopes
+        super().expire()
+
+
+def _pushed(step: Step, slopes: list[Any]) -> Any:
+    primitive, shape, parents, data = step
+    if primitive is None:
+        return probe_weights(data, math.prod(shape)).reshape(shape)[()]
+    if type(primitive) is Elementwise and primitive is not where:
+        total = sum(plain(partial) * slopes[place] for place, _, partial in parents)
+        return linear.broadcast_to(total, shape)
+    if primitive is where:
+        args = [data, np.zeros(shape), np.zeros(shape)]
+    elif isinstance(primitive, Linear):
+        args = [np.zeros(each) for each in data[1]]
+    else:
+        args = [plain(x) for x in data[1]]
+    dual = Dual()
+    for place, _, i in parents:
+        args[i] = Value(dual, args[i], linear.broadcast_to(slopes[place], args[i].shape))
+    return primitive(*args, **({} if primitive is where else data[0])).part
+
+
+def pull(tape: list[Step], seeds: list[tuple[int, Any]], places: list[int]) -> list[Any]:
+    """The cotangents at the inputs `places`, given those at some results."""
+    if all(_is_known(seed) for _, seed in seeds):
+        cotangents = _Sweep(tape).run(seeds, places)
+        if not any(map(_may_hold_nan, cotangents)):
+            return cotangents
+    return _CarefulSweep(tape).run(seeds, places)
+
+
+def _is_known(x: Any) -> bool:
+    return type(x) is not Value or (isinstance(x.tag, Dual) and _is_known(x.primal))
+
+
+def _may_hold_nan(x: Any) -> bool:
+    if type(x) is not Value:
+        return has_nan(x)
+    return not isinstance(x.tag, Dual) or _may_hold_nan(x.primal) or _may_hold_nan(x.part)
+
+
+class _Sweep:
+    def __init__(self, tape: list[Step]) -> None:
+        self.tape = tape
+        self.cotangents: list[Any] = [None] * len(tape)
+        self.owned: set[int] = set()  # places whose arrays nothing else refers to
+
+    def run(self, seeds: list[tuple[int, Any]], places: list[int]) -> list[Any]:
+        for place, seed in seeds:
+            self.add(place, seed)
+        tape, cotangents = self.tape, self.cotangents
+        for place in range(max((place for place, _ in seeds), default=0), -1, -1):
+            cotangent = cotangents[place]
+            if cotangent is not None and tape[place][0] is not None:
+                cotangents[place] = None
+                self.step(place, cotangent, *tape[place])
+        return [
+            np.zeros(tape[p][1])[()] if cotangents[p] is None else cotangents[p] for p in places
+        ]
+
+    def add(self, place: int, term: Any, fresh: bool = False) -> None:
+        total = self.cotangents[place]
+        if total is None:
+            self.cotangents[place] = term
+        elif place in self.owned and type(term) is np.ndarray:
+            total += term
+            return
+        else:
+            term = self.cotangents[place] = total + term
+            fresh = True
+        if fresh and type(term) is np.ndarray:
+            self.owned.add(place)
+        elif total is not None:
+            self.owned.discard(place)
+
+    def step(
+        self, place: int, ct: Any, primitive: Any, shape: Any, parents: Any, data: Any
+    ) -> None:
+        if type(primitive) is Elementwise and primitive is not where:
+            for parent, its_shape, partial in parents:
+                term = ct if partial is ONE else -ct if partial is MINUS_ONE else ct * partial
+                if its_shape != shape:
+                    term = linear.sum_to(term, its_shape)
+                self.add(parent, term, term is not ct and its_shape == shape)
+        elif primitive is linear.getitem and type(ct) is not Value:
+            self._add_at(*parents[0][:2], data[0]["index"], ct)
+        else:
+            for (parent, _, _), term in zip(parents, _pulled(ct, primitive, parents, data)):
+                self.add(parent, term)
+
+    def _add_at(self, place: int, shape: Any, index: Any, term: Any) -> None:
+        """In place, so that reading n entries one at a time costs n, not n squared."""
+        total = self.cotangents[place]
+        if type(total) is Value or not shape:
+            return self.add(place, linear.scatter(term, index=index, shape=shape)[()])
+        if place not in self.owned:
+            total = self.cotangents[place] = np.zeros(shape) if total is None else np.array(total)
+            self.owned.add(place)
+        linear.add_at(total, index, term)
+
+
+def _pulled(ct: Any, primitive: Any, parents: Any, data: Any) -> list[Any]:
+    """The parents' cotangents, for any step but a smooth elementwise one."""
+    if primitive is where:
+        masked = lambda i: where(data, ct, 0.0) if i == 1 else where(data, 0.0, ct)
+        return [linear.sum_to(masked(i), shape) for _, shape, i in parents]
+    params, args = data[:2]
+    if isinstance(primitive, Linear):
+        return [primitive.transpose(ct, i, args, **params) for _, _, i in parents]
+    if not isinstance(primitive, Opaque):
+        return [_contracted(ct, args[1 - i], i, params["labels"]) for _, _, i in parents]
+    wanted = [any(i == position for _, _, position in parents) for i in range(len(args))]
+    if primitive.vjp is not None:
+        terms = primitive.vjp(ct, wanted, data[2], *args, **params)
+        return [fitted(0.0 if terms[i] is None else terms[i], s, primitive) for _, s, i in parents]
+    inner = Reverse()  # the forward rule is linear in the tangents, so its sweep is its transpose
+    tangents = [inner.variable(np.zeros(x.shape)[()]) if w else None for x, w in zip(args, wanted)]
+    pushed = fitted(primitive.jvp(tangents, data[2], *args, **params), ct.shape, primitive)
+    seeds = [(pushed.part, ct)] if inner.owns(pushed) else []
+    return pull(inner.tape, seeds, list(range(len(parents))))
+
+
+def _contracted(ct: Any, other: Any, position: int, labels: linear.Labels) -> Any:
+    if position == 0:
+        return linear.contract(ct, other, labels=(labels[2], labels[1], labels[0]))
+    return linear.contract(other, ct, labels=(labels[0], labels[2], labels[1]))
+
+
+class _CarefulSweep(_Sweep):
+    """Also tracks which entries can reach a result, and keeps the others' NaN out of it.
+
+    `reach` counts, for each entry, the paths that are open. It is swept like a cotangent.
+    """
+
+    def run(self, seeds: list[tuple[int, Any]], places: list[int]) -> list[Any]:
+        self.reach = _Sweep(self.tape)
+        for place, seed in seeds:
+            known = type(seed) is not Value
+            self.reach.add(place, 1.0 * (seed != 0) if known else np.ones(seed.shape)[()])
+        return super().run(seeds, places)
+
+    def step(
+        self, place: int, ct: Any, primitive: Any, shape: Any, parents: Any, data: Any
+    ) -> None:
+        reach = where(less(0.0, self.reach.cotangents[place]), 1.0, 0.0)
+        self.reach.cotangents[place] = None
+        if type(reach) is not Value and not reach.any():
+            return
+        if type(primitive) is Elementwise and primitive is not where:
+            reach = reach if data is None else where(data, 0.0, reach)
+            terms = [linear.sum_to(_masked(reach, ct * p), s) for _, s, p in parents]
+            reaches = [linear.sum_to(reach, s) for _, s, _ in parents]
+        elif primitive is where or getattr(primitive, "rearranges", False):
+            super().step(place, ct, primitive, shape, parents, data)
+            return self.reach.step(place, reach, primitive, shape, parents, data)
+        elif primitive is linear.contract:
+            labels, args = data[0]["labels"], data[1]
+            used = [_contracted(reach, np.ones(args[1 - i].shape), i, labels) for i in (0, 1)]
+            data = data[0], [_masked(*pair) for pair in zip(used, args)]
+            terms, reaches = _pulled(ct, primitive, parents, data), [used[i] for *_, i in parents]
+        else:
+            reaches = [linear.broadcast_to(np.sum(reach), s) for _, s, _ in parents]
+            terms = list(map(_masked, reaches, _pulled(ct, primitive, parents, data)))
+        for (parent, _, _), term, its_reach in zip(parents, terms, reaches):
+            self.add(parent, term)
+            self.reach.add(parent, its_reach)
+
+
+def _masked(reach: Any, x: Any) -> Any:
+    return x if type(reach) is not Value and reach.all() else where(equal(reach, 0.0), 0.0, x)
