@@ -1,7 +1,6 @@
 """Nodal bases, built from a space of monomials and the nodes at which it interpolates."""
 
 import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -80,8 +79,8 @@ class Basis:
 
     def _monomials(self, xi: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
         factors, powers = self._differentiate(axes)
-        columns = []
+        result = np.tile(factors[:, None], len(xi))
         for variable, power in zip(self._variables(list(xi.T)), powers.T):
-            table = np.stack([variable**p for p in range(power.min(), power.max() + 1)], axis=1)
-            columns.append(table[:, power - power.min()])
-        return math.prod(columns, start=np.tile(factors, (len(xi), 1)))
+            for p in set(power.tolist()) - {0}:
+                result[power == p] *= variable**p
+        return result.T

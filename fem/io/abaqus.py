@@ -143,7 +143,7 @@ def _add_elements(draft: Draft, scope: Scope, cards: list[Card], sets: Sets) -> 
                 draft.element_types[element_type].append(numbers)
                 blocks.append((card, labels, numbers))
                 if abaqus_elements.is_shell(element_type):
-                    sets.shells.append(numbers)
+                    sets.shells += [draft.element_count - len(numbers), draft.element_count]
     scope.number("element", blocks)
 
 

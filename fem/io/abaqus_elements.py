@@ -1,6 +1,7 @@
 """The shapes behind Abaqus's and CalculiX's element names."""
 
 import re
+from functools import cache
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _BY_SIZE = {(cell(name).dim, len(cell(name).parents)): name for name in CELL_NAM
 _BRICK = "01 12 23 30 45 56 67 74 04 15 26 37 01234567 0123 4567 0145 1256 2367 0347"
 
 
+@cache
 def cell_name(element_type: str) -> str | None:
     element_type = element_type.upper()
     if re.fullmatch(_POINTS, element_type):

@@ -1,5 +1,6 @@
 """Labels, sets and surfaces of a deck. Names ignore case and belong to their instance."""
 
+from bisect import bisect_right
 from collections import defaultdict
 
 import numpy as np
@@ -73,7 +74,7 @@ class Sets:
 
     def __init__(self, draft: Draft, instances: dict[str, Scope]):
         self.draft, self.instances = draft, instances
-        self.shells: list[np.ndarray] = []
+        self.shells: list[int] = []  # where each block of shells starts and stops
 
     def define(self, scope: Scope, cards: list[Card]) -> None:
         for card in cards:
@@ -159,7 +160,7 @@ class Sets:
                     self._side(name, own_name, side, places[side], *block)
 
     def _is_shell(self, element: int) -> bool:
-        return any(len(block) and block[0] <= element <= block[-1] for block in self.shells)
+        return bisect_right(self.shells, element) % 2 == 1
 
     def _side(
         self,

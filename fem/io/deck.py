@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ _FIELD = re.compile(r'(?:"[^"]*"|[^,])+')
 _TO_NUMBERS = bytes.maketrans(b",dD", b" ee")
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     path: Path
     line: int
 

@@ -14,8 +14,8 @@ from fem.io.draft import Draft, node_order, split_by
 from fem.io.errors import EXPORT_AGAIN, quoted, refusal
 from fem.io.includes import Includes
 
-_ELEMENTS = {  # card: the types that it may stand for, the largest first
-    card: types.split()
+_ELEMENTS = {  # card: the type that it stands for with each number of grids
+    card: {len(cell(name).parents): name for name in types.split()}
     for cards, types in {
         "CROD CONROD CTUBE CBAR CBEAM": "line",
         "CTRIA3 CTRIAR CPLSTN3 CPLSTS3 CTRAX3": "triangle",
@@ -39,6 +39,7 @@ _NOT_CELLS = re.compile(
     r"C(ELAS|DAMP|MASS|ONM|BUSH|GAP|VISC|WELD|FAST|AERO|REEP|ONV|HBDY|SSCHD|LOAD|ONTACT|MBEAM|END)"
 )
 _REAL = re.compile(r"([+-]?(?:\d++\.?\d*+|\.\d+))(?:[ED]?([+-]\d+)|[ED](\d+))?")
+_NAME = re.compile(r"[A-Z=][\w=()]* *\*?")
 _BEGIN = re.compile(r"\s*BEGIN\b")
 Row = tuple[Place, list[str]]
 
@@ -126,7 +127,7 @@ def _cards(path: Path) -> Iterator[Row]:
             fields.append(line[72:80].strip())
         fields += [""] * (count + 1 - len(fields))
         if head and head[0] not in "+*":
-            if not re.fullmatch(r"[A-Z=][\w=()]* *\*?", head):
+            if not _NAME.fullmatch(head):
                 cause = f"{quoted(head)} is no entry's name"
                 raise place.error(f"{cause}; align the fields in 8 columns, or part them by commas")
             if card:
@@ -163,7 +164,7 @@ def _element(card: str, place: Place, fields: list[str]) -> tuple[str, list[int]
     label = _whole(place, fields, 0)
     if card == "CONROD":
         fields = [fields[0], "0", *fields[1:]]
-    sizes = {len(cell(name).parents): name for name in _ELEMENTS[card]}
+    sizes = _ELEMENTS[card]
     grids = [_whole(place, fields, 2 + i, 0) for i in range(max(sizes))]
     size = len(grids) - grids.count(0)
     if size not in sizes or 0 in grids[:size]:

@@ -92,7 +92,7 @@ def _probes(name: str, thorough: bool) -> np.ndarray:
 
 
 def orientations(
-    points: np.ndarray, name: str, nodes: np.ndarray, centre_only: bool = False
+    points: np.ndarray, name: str, nodes: np.ndarray, centre_only: bool = False, dip: float = _DIP
 ) -> np.ndarray:
     """For each cell 1, or -1 if it is wholly inverted, or 0 if it is tangled or has no size.
 
@@ -107,7 +107,7 @@ def orientations(
         det = det * sign
         size = np.sqrt(np.einsum("iac,iac->ac", J[:, :, 0], J[:, :, 0])).prod(axis=0)
         lowest = det.min(axis=0)
-        sound = (det[0] > 1e-13 * size) & (lowest >= -_DIP * det[0])
+        sound = (det[0] > 1e-13 * size) & (lowest >= -dip * det[0])
         doubtful = np.flatnonzero(sound & (lowest <= 0))
         for some, J in jacobians(points, name, nodes[chunk][doubtful], _probes(name, True)):
             inner = _signed(J)[1 + len(kind.nodes) :] * sign[doubtful[some]]

@@ -140,15 +140,14 @@ def _fuse(clouds: list[np.ndarray], tolerance: float | None) -> tuple[np.ndarray
 
 
 def untangle(mesh: Mesh) -> Mesh:
-    """Straighten the cells of `mesh.tangled`, and any neighbour that this in turn folds."""
-    points, folded = mesh.points.copy(), mesh.tangled
+    """Straighten each curved cell whose Jacobian changes sign, and any that this in turn folds."""
+    points = mesh.points.copy()
     for _ in range(100):
-        if not len(folded):
-            break
-        for name, rows in mesh.region_of(folded).cells.items():
-            kind = cell(name)
+        before = points.copy()
+        for name, rows in mesh.cells.items():
+            kind, folded = cell(name), rows[orientations(points, name, rows, dip=1e-6) < 1]
             weights = cell(kind.shape).basis.tabulate(kind.nodes, 0)[0]
-            points[rows] = weights @ points[rows[:, : kind.corners]]
-        signs = [orientations(points, *block) for block in mesh.cells.items()]
-        folded = np.flatnonzero(np.concatenate(signs) < 1)
+            points[folded] = weights @ points[folded[:, : kind.corners]]
+        if np.array_equal(points, before):
+            break
     return mesh.with_points(points)

@@ -19,7 +19,7 @@ def bases():
     yield from (pytest.param(lagrange(s, p), id=f"{s}-{p}") for s in SHAPES for p in (0, 3, 5))
 
 
-@pytest.mark.parametrize("basis", bases())
+@pytest.mark.parametrize("basis", list(bases()))
 def test_basis_is_nodal_and_reproduces_polynomials_with_their_derivatives(basis):
     assert basis.tabulate(basis.nodes, 0)[0] == pytest.approx(np.eye(len(basis.nodes)), abs=1e-9)
     xi, p = inside(basis.shape), basis.degree
