@@ -1,6 +1,8 @@
 """From derivatives at the quadrature points to the element's force vector and matrix."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -10,6 +12,8 @@ from fado.codegen import Builder, Register
 from fado.graph import Node
 from fem.kernel.form import Derivatives, Form, Group
 from fem.kernel.lanes import Lanes, each, total
+
+Sink = Callable[[Register], None]
 
 
 def is_zero(node: Node) -> bool:
@@ -73,12 +77,6 @@ class Contraction:
                 for h in range(g if derivatives.symmetric else 0, len(form.groups)):
                     self._plan(g, h)
 
-    @property
-    def nodes(self) -> list[Node]:
-        """What `add_point` needs the values of."""
-        coupled = [node for coupling in self._couplings for node in coupling.nodes.flat]
-        return [*self._derivatives.flux, *self._direct.values(), *coupled]
-
     def _plan(self, g: int, h: int) -> None:
         system, tangent = self.system, self._derivatives.tangent
         assert tangent is not None
@@ -116,7 +114,7 @@ class Contraction:
         return np.broadcast_to(np.eye(group.nodes), (self._form.points, group.nodes, group.nodes))
 
     def clear(self) -> None:
-        """Zero what `add_point` adds to."""
+        """Zero what the points add to."""
         k, system = self._k, self.system
         if self._form.points > 1:
             with k.loop(0, system.size) as row:
@@ -130,7 +128,18 @@ class Contraction:
         entries = self.system.entries
         entries[place] = value if self._form.points == 1 else entries[place] + value
 
-    def add_point(self, point: Any, values: dict[Node, Register]) -> None:
+    def sinks(self, point: Any) -> Iterator[tuple[Node, Sink]]:
+        """Where each entry of the tangent at a point goes."""
+        for place, node in self._direct.items():
+            yield node, partial(self._add, place)
+        for coupling in self._couplings:
+            _, left, right = coupling.nodes.shape
+            stored = coupling.stored.offset(point * (left * right))
+            for (pair, d, e), node in np.ndenumerate(coupling.nodes):
+                place = (pair * self._form.points * left + d) * right + e
+                yield node, partial(stored.__setitem__, place)
+
+    def add_forces(self, point: Any, values: dict[Node, Register]) -> None:
         k, system, flux = self._k, self.system, self._derivatives.flux
         for g, (group, slots) in enumerate(zip(self._form.groups, self._slots)):
             if group.table is None:
@@ -146,18 +155,10 @@ class Contraction:
                         if not is_zero(node):
                             force = force + table[a * group.jet + d] * values[node]
                     system.entries[place] = force
-        for place, node in self._direct.items():
-            self._add(place, values[node])
-        for coupling in self._couplings:
-            for (pair, d, e), node in np.ndenumerate(coupling.nodes):
-                _, left, right = coupling.nodes.shape
-                place = ((pair * self._form.points + point) * left + d) * right + e
-                coupling.stored[place] = values[node]
 
-    def add_column(self, column: Register, values: list[Register]) -> None:
-        """One column of a one-point element's matrix, from a directional derivative."""
-        for row, value in enumerate(values):
-            self.system.entries[self.system.entry(row, column)] = value
+    def set_entry(self, column: Register, row: int, value: Register) -> None:
+        """For a one-point element whose matrix comes from directional derivatives."""
+        self.system.entries[self.system.entry(row, column)] = value
 
     def finish(self) -> None:
         """Sum the tabulated parts of the matrix over the points."""

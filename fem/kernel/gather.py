@@ -1,5 +1,7 @@
 """Reading a batch of elements' data, and interpolating it to a quadrature point."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fado.codegen import Array, Builder, Register, lanes
@@ -31,6 +33,10 @@ class Batch:
         return [array.offset(number * stride + offset) for number in self._numbers]
 
 
+def _across(k: Builder, rows: list[Array], index: Any) -> Register:
+    return k.pack([row[index] for row in rows])
+
+
 class Inputs:
     """Gathers the sources once for a batch, then gives the graph's inputs at any point."""
 
@@ -50,7 +56,7 @@ class Inputs:
         if source.layout in ("cell", "internal"):
             local, rows = Lanes(k, width, batch.width), batch.rows(array, width)
             for i in each(k, width, unrolled=width <= 9):
-                local[i] = k.pack([row[i] for row in rows])
+                local[i] = _across(k, rows, i)
             return local
         if source.layout in ("nodal", "tabulated"):
             nodes = len(source.columns)
@@ -58,29 +64,27 @@ class Inputs:
             for a in each(k, nodes, unrolled=nodes <= 4):
                 rows = [array.offset(x * width) for x in batch.sites(source.columns.start + a)]
                 for i in range(width):
-                    local[a * width + i] = k.pack([row[i] for row in rows])
+                    local[a * width + i] = _across(k, rows, i)
             return local
         return None
 
-    def at(self, point: Any) -> dict[Node, Register]:
-        values: dict[Node, Register] = {}
+    def at(self, point: Any) -> dict[Node, Any]:
+        """Registers, or functions that load them where they are first needed."""
+        values: dict[Node, Any] = {}
         for source, array in self._sources:
+            width = source.width
             if source.layout == "tabulated":
                 values.update(self._interpolate(source, point))
                 continue
-            width = source.width
+            load: Callable[[int], Register]
             if source.layout == "point":
                 rows = self._batch.rows(array, self._form.points * width, point * width)
-            for i, node in enumerate(source.inputs.flat):
-                if node not in self._needed:
-                    continue
-                if source.layout == "point":
-                    value = self._k.pack([row[i] for row in rows])
-                elif source.layout in ("uniform", "rule"):
-                    value = array[point * width + i if source.layout == "rule" else i]
-                else:
-                    value = self.gathered[source.key][i]
-                values[node] = value
+                load = partial(_across, self._k, rows)
+            elif source.layout in ("uniform", "rule"):
+                load = array.offset(point * width if source.layout == "rule" else 0).load
+            else:
+                load = self.gathered[source.key].__getitem__
+            values.update({node: partial(load, i) for i, node in enumerate(source.inputs.flat)})
         return values
 
     def _interpolate(self, source: Source, point: Any) -> dict[Node, Register]:
@@ -100,6 +104,6 @@ class Inputs:
             }
         sums = {entry: k.variable(k.splat(0.0, local.width)) for entry in wanted}
         with k.loop(0, nodes) as a:
-            for (d, i), partial in sums.items():
-                partial.value = partial.value + table[a * jet + d] * local[a * width + i]
-        return {source.inputs[entry]: partial.value for entry, partial in sums.items()}
+            for (d, i), running in sums.items():
+                running.value = running.value + table[a * jet + d] * local[a * width + i]
+        return {source.inputs[entry]: running.value for entry, running in sums.items()}

@@ -9,10 +9,10 @@ import numpy as np
 from fado.codegen import Array, Builder, Kernel, Register, kernel, lanes
 from fado.graph import Node, frontier, inputs_of
 from fem.kernel.condense import condense
-from fem.kernel.contract import Contraction, ElementSystem
+from fem.kernel.contract import Contraction, ElementSystem, Sink
 from fem.kernel.form import Derivatives, Form
 from fem.kernel.gather import Batch, Inputs
-from fem.kernel.lanes import each
+from fem.kernel.lanes import Lanes, each
 from fem.kernel.scatter import Scatter
 
 
@@ -104,40 +104,50 @@ class _PointLoop:
         self._k, self._form, self._batch, self._stores = k, form, batch, stores
         self._contraction = contraction
         self._direction = derivatives.direction if derivatives else []
-        self._column: list[Node] = []
-        wanted = [node for nodes in form.stores.values() for node in nodes]
-        if contraction and form.energy is not None:
-            wanted += [form.energy, *contraction.nodes]
-        if derivatives and derivatives.tangent is not None and self._direction:
-            self._column = list(derivatives.tangent[:, 0])
-            wanted += frontier(self._column, self._direction)
-        self._wanted = list(dict.fromkeys(wanted))
-        self.inputs = Inputs(k, form, arrays, inputs_of(self._wanted), batch)
+        self._kept: list[Node] = []
+        """What is used after the graph has been evaluated; the rest is stored as it arises."""
+        self._tangent: list[Node] = []
+        if derivatives and form.energy is not None:
+            self._kept = [form.energy, *derivatives.flux]
+            self._tangent = [] if derivatives.tangent is None else list(derivatives.tangent.flat)
+        self._invariants = frontier(self._tangent, self._direction) if self._direction else []
+        stored = [node for nodes in form.stores.values() for node in nodes]
+        self.inputs = Inputs(k, form, arrays, inputs_of(stored + self._kept + self._tangent), batch)
         self.energy = k.variable(k.splat(0.0, batch.width))
 
     def run(self) -> None:
-        k, form, batch = self._k, self._form, self._batch
+        k, form, batch, contraction = self._k, self._form, self._batch, self._contraction
         self.energy.value = 0.0
+        memory = Lanes(k, len(self._kept) + len(self._invariants), batch.width)
+        places = {node: n for n, node in enumerate(self._kept + self._invariants)}
         for point in each(k, form.points):
-            results = k.evaluate(self._wanted, self.inputs.at(point))
-            values = {node: k.splat(x, batch.width) for node, x in zip(self._wanted, results)}
+            sinks: list[tuple[Node, Sink]] = []
             for array, nodes in zip(self._stores, form.stores.values()):
                 rows = batch.rows(array, form.points * len(nodes), point * len(nodes))
-                for n, node in enumerate(nodes):
-                    _store_lanes(rows, n, values[node])
-            if self._contraction and form.energy is not None:
-                self.energy.value = self.energy.value + values[form.energy]
-                self._contraction.add_point(point, values)
-                if self._direction:
-                    self._loop_over_directions(self._contraction, values)
+                sinks += [(node, partial(_store_lanes, rows, n)) for n, node in enumerate(nodes)]
+            sinks += [(node, partial(memory.__setitem__, n)) for node, n in places.items()]
+            sinks += contraction.sinks(point) if contraction else ()
+            self._evaluate(sinks, self.inputs.at(point))
+            if contraction and form.energy is not None:
+                self.energy.value = self.energy.value + memory[places[form.energy]]
+                contraction.add_forces(point, {node: memory[places[node]] for node in self._kept})
+            if contraction and self._direction:
+                loads = {x: partial(memory.__getitem__, places[x]) for x in self._invariants}
+                self._loop_over_directions(contraction, loads)
 
-    def _loop_over_directions(self, contraction: Contraction, values: dict[Node, Register]) -> None:
+    def _evaluate(self, sinks: list[tuple[Node, Sink]], values: dict[Node, Any]) -> None:
+        k, width = self._k, self._batch.width
+        nodes = [node for node, _ in sinks]
+        k.evaluate(nodes, values, lambda n, value: sinks[n][1](k.splat(value, width)), width)
+
+    def _loop_over_directions(self, contraction: Contraction, known: dict[Node, Any]) -> None:
         k, count = self._k, len(self._direction)
         identity = k.table(np.eye(count))
-        known = {node: value for node, value in values.items() if node.value is None}
         with k.loop(0, count) as column:
-            seeds = {node: identity[column * count + n] for n, node in enumerate(self._direction)}
-            contraction.add_column(column, k.evaluate(self._column, known | seeds))
+            seeds = identity.offset(column * count)
+            known |= {x: partial(seeds.load, n) for n, x in enumerate(self._direction)}
+            rows = enumerate(self._tangent)
+            self._evaluate([(x, partial(contraction.set_entry, column, n)) for n, x in rows], known)
 
     def nodal_size(self) -> Register:
         """The largest coordinate or unknown at an element's nodes."""

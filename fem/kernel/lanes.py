@@ -1,6 +1,7 @@
 """Scratch memory and loops for code that holds one element in each SIMD lane."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import reduce
 from typing import Any
 
@@ -18,6 +19,11 @@ class Lanes:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._memory.store(index * self.width, self._k.splat(value, self.width))
+
+    def offset(self, index: Any) -> "Lanes":
+        rest = copy(self)
+        rest._memory = self._memory.offset(index * self.width)
+        return rest
 
 
 def each(k: Builder, count: int, unrolled: bool = False) -> Iterator[Any]:
