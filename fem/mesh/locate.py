@@ -65,13 +65,15 @@ def _candidates(
         some, rows = pending.pop()
         X = targets[some]
         for axis, (least, most) in enumerate(zip(X.min(axis=0), X.max(axis=0))):
-            rows = rows[(low[axis, rows] <= most) & (high[axis, rows] >= least)]
+            rows = rows[(low[axis][rows] <= most) & (high[axis][rows] >= least)]
         if len(some) > 1 and len(some) * len(rows) > _PAIRS:
             order = np.argsort(X[:, np.ptp(X, axis=0).argmax()])
             pending += [(half, rows) for half in np.array_split(some[order], 2)]
             continue
-        x = X.T[:, :, None]
-        i, j = np.nonzero(((low[:, None, rows] <= x) & (x <= high[:, None, rows])).all(axis=0))
+        inside = np.ones((len(some), len(rows)), bool)
+        for x, lower, upper in zip(X.T[:, :, None], low, high):
+            inside &= (lower[rows] <= x) & (x <= upper[rows])
+        i, j = np.divmod(np.flatnonzero(inside), len(rows))
         batch.append(np.stack([some[i], rows[j]]))
         held += len(i)
         if held > _PAIRS or (held and not pending):
