@@ -20,6 +20,7 @@ from fem.linear.tiles import (
 from fem.linear.vectors import dot
 
 _STRONG = 0.02**2  # the squared norm of a tile, over the norms of its two diagonal tiles
+_HUB = 20  # times the usual number of neighbours
 _DEPENDENT = 1e-20  # what is left of a mode, squared, when the others have been taken out
 
 
@@ -87,7 +88,11 @@ def aggregate(level: Level, inverses: np.ndarray) -> tuple[Tiles, Level] | None:
     del level.modes  # memory peaks below
 
     damping = _damping(level, rough, inverses, count * size)
-    jacobi = _single(np.arange(A.rows + 1), np.arange(A.rows), inverses * np.float32(-damping))
+    # A node that touches very many others would make the coarse matrix dense, so it is left out.
+    kept = np.diff(A.starts) <= _HUB * len(A.columns) / A.rows
+    jacobi = _single(
+        running_total(kept), np.flatnonzero(kept), inverses[kept] * np.float32(-damping)
+    )
     P = triple_product(jacobi, A, level.scale, rough, (A.rows, count), smooth=True)
     del jacobi, rough
 

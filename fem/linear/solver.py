@@ -122,8 +122,9 @@ class Solver:
     def _reach(self, goal: Goal, transpose: bool) -> None:
         system, plan = self.system, self._plan
         method = plan.method(system)
-        outdated = method is self._current and self._probed and not self._fresh
-        if outdated and self._credit >= _WORTH_KEEPING:
+        if self.choice == "auto" and self._is_worth_keeping(transpose):
+            method = self._current or method  # such as factors that were made for the inertia
+        if method is self._current and self._is_worth_keeping(transpose):
             expected = _SCATTER * self._pace * math.log10(goal.excess)
             used = self._iterate(goal, method, expected + self._credit, transpose)
             self._credit -= max(0, used - expected)
@@ -145,6 +146,11 @@ class Solver:
                 self._current = None
         self.method = method.name
 
+    def _is_worth_keeping(self, transpose: bool) -> bool:
+        """Whether to try the inverse of an earlier matrix."""
+        old = self._current if self._probed and not self._fresh else None
+        return old is not None and self._credit >= _WORTH_KEEPING and old.transposes >= transpose
+
     def _prepare(self, method: Method) -> Method:
         if not (self._fresh and method is self._current):
             self._current, self._probed = None, False
@@ -161,10 +167,8 @@ class Solver:
         self._probed = True
 
     def _iterate(self, goal: Goal, method: Method, limit: float, transpose: bool) -> int:
-        budget, precondition = (
-            krylov.Budget(limit, goal.excess),
-            partial(method.solve, transpose=transpose),
-        )
+        budget = krylov.Budget(limit, goal.excess)
+        precondition = partial(method.solve, transpose=transpose)
         definite = goal.system.symmetric and not method.exact
         while goal.excess > 1 and not budget.exhausted:
             if definite:

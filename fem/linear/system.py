@@ -120,7 +120,7 @@ class System:
         rows = self.K[free[doubtful]]
         columns = rows if self.symmetric else self.K[:, free[doubtful]].T
         borrowed = abs(rows * columns) @ compliance
-        weak = borrowed >= _WEAK * stiffness[doubtful]
+        weak = borrowed > _WEAK * stiffness[doubtful]
         stiffness[doubtful[weak]] = borrowed[weak]
         noise = (stiffness == 0) | ((diagonal != 0) & (stiffness < _NOISE * typical))
         return np.where(noise, typical, stiffness), free[doubtful[weak]]

@@ -27,7 +27,23 @@ def with_penalty(problem):
     )
 
 
+def with_hub(problem):
+    """Ties every unknown to the last one by a soft spring."""
+    size = len(problem.b)
+    stretch = sparse.hstack([sparse.eye_array(size - 1), -np.ones((size - 1, 1))], "csr")
+    return replace(problem, K=sparse.csr_array(problem.K + stretch.T @ stretch / size))
+
+
+def many_components(count):
+    scalar = diffusion(box((9, 9, 9)))
+    K = sparse.kron(scalar.K, np.eye(count) + 0.1, "csr")
+    layout = plain_layout(scalar.layout.points, count)
+    return Problem(K, scalar.fixed.repeat(count), layout, np.kron(scalar.b, np.arange(count)))
+
+
 PROBLEMS = {
+    "hub": lambda: with_hub(diffusion(box((150, 150), cell="quad"))),
+    "five components": lambda: many_components(5),
     "bricks": lambda: solid(box((16, 16, 16))),
     "shuffled tetrahedra": lambda: solid(shuffled(box((14, 14, 14), cell="tetra"))),
     "quadratic": lambda: solid(box((8, 8, 8), cell="tetra10")),
@@ -113,6 +129,15 @@ def test_the_default_factorises_for_many_loads(bricks):
     x = solver.solve(np.outer(bricks.b, np.arange(1, 13)))
     assert solver.method == "supernodal"
     assert error(x[:, 11], 12 * x[:, 0]) < 1e-9
+
+
+def test_factors_made_for_the_inertia_serve_the_next_matrix(bricks):
+    solver = bricks.solver()
+    assert solver.negative_eigenvalues() == 0
+    x = solver.solve(bricks.b)
+    solver.update(2 * bricks.K, bricks.fixed, True)
+    assert error(2 * solver.solve(bricks.b), x) < 1e-9
+    assert (solver.method, solver.factorisations) == ("supernodal", 1)
 
 
 def indefinite():

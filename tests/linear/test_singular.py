@@ -88,6 +88,12 @@ def test_a_node_between_two_bars_in_line(angle, choice):
     assert abs(motion @ axis) < 1e-12
 
 
+def test_an_unknown_that_nothing_holds_in_a_large_model():
+    problem = solid(box((16, 16, 16)))
+    factors = 1.0 * (np.arange(len(problem.b)) != 7000)
+    assert abs(null_vector(problem.rescaled(factors, factors))[7000]) == pytest.approx(1)
+
+
 def test_a_matrix_of_zeros():
     problem = solid(box((2, 2, 2)))
     assert np.linalg.norm(null_vector(problem.with_values(0 * problem.K.data))) == pytest.approx(1)
