@@ -28,6 +28,7 @@ _DIRECT: dict[str, Callable[..., Register]] = {
     "coincide": lambda k, a, b: a == b,
     "not_below": lambda k, a, b: a >= b,
     "sign": lambda k, a: k.select(a > 0, 1.0, k.select(a < 0, -1.0, a)),
+    "variable": lambda k, a, mark: a,
     "detach": lambda k, a: a,
 }
 

@@ -170,6 +170,11 @@ class Interpreter:
         """For a symbolic interpreter: the x near x0 with g(x) = 0. Both are flat vectors."""
         raise NotImplementedError
 
+    def derivatives(self, f: Callable[[list[Any]], list[Any]], xs: list[Any]) -> Any:
+        """For a symbolic interpreter: each result of `f` with its Jacobian in each of `xs`, or
+        None if the results carry the derivatives of a newer interpreter."""
+        raise NotImplementedError
+
     def expire(self) -> None:
         """From now on, any use of this interpreter's Values is an error."""
         self.__class__ = Expired

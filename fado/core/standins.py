@@ -42,7 +42,7 @@ def rewriting(rewrite: Rewrite) -> Iterator[None]:
 def adapt(f: Any) -> Any:
     """`f`, with `np.zeros` and item assignment, `np.array([[a, b], ...])` and `math.sin` working
     on differentiated values, in it and in the functions and methods that it calls."""
-    if isinstance(f, types.FunctionType) and type(f.__globals__) is not _Globals:
+    if isinstance(f, types.FunctionType) and _is_plain(f) and not _is_transform(f):
         return f if hasattr(f, "_fado_original") else _adapted_function(f)
     return translate(f)
 
@@ -140,11 +140,19 @@ def translate(x: Any) -> Any:
         return _math_function(x)
     if isinstance(module, str) and module.startswith("numpy") and kind is not np.ufunc:
         return _numpy_function(x) if hasattr(x, "__name__") else x
+    if kind is types.FunctionType and _is_transform(x):  # such as grad(f): f is what to adapt
+        cells = tuple(map(_translated_cell, x.__closure__))
+        return types.FunctionType(x.__code__, x.__globals__, x.__name__, x.__defaults__, cells)
     if kind is types.FunctionType:
         return adapt(x) if is_users(x.__globals__.get("__name__")) and _is_plain(x) else x
     if isinstance(x, BaseException | enum.Enum | tuple | dict | list | np.ndarray | str | float):
         return x
     return _Proxy(x) if is_users(kind.__module__) else x
+
+
+def _is_transform(f: types.FunctionType) -> bool:
+    module = f.__globals__.get("__name__", "")
+    return bool(f.__closure__) and module.startswith(("fado.transforms", "fado.leibnitz"))
 
 
 def _is_plain(f: types.FunctionType) -> bool:

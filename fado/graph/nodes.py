@@ -353,6 +353,7 @@ OPERATORS: dict[str, Callable[..., Node]] = {
     "where": Graph.select,
     "minimum": lambda g, a, b: g.select((a <= b) | _is_nan(g, a), a, b),
     "maximum": lambda g, a, b: g.select((a >= b) | _is_nan(g, a), a, b),
+    "variable": lambda g, a, mark: g.make("variable", a, mark),
     "positive": lambda g, a: a,
     "square": lambda g, a: a * a,
     "reciprocal": lambda g, a: 1 / a,

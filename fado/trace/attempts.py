@@ -13,7 +13,7 @@ from fado.core.errors import UnsupportedError
 from fado.core.standins import adapt, rewriting
 from fado.graph import Graph, Node
 from fado.trace.errors import Abort, Untraceable
-from fado.trace.tracer import MAX_NODES, Site, Tracer
+from fado.trace.tracer import MAX_NODES, Explored, Site, Tracer
 from fado.trace.trees import flatten
 
 _branching: weakref.WeakSet[Any] = weakref.WeakSet()  # code that is known to need rewriting
@@ -25,12 +25,13 @@ def trace(g: Graph, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     Numbers in the result become constants; tuples, lists and dicts are kept. Where ``f`` raises,
     the result is NaN, unless it always does. Raises ``Untraceable`` if there is no bounded graph.
     """
-    return trace_within(MAX_NODES, g, f, args, kwargs)
+    result = trace_within(MAX_NODES, g, f, args, kwargs)
+    return result.rebuild(x[()] for x in result.spoilt())
 
 
 def trace_within(
     max_nodes: int, g: Graph, f: Callable[..., Any], args: Any, kwargs: Any, pure: bool = False
-) -> Any:
+) -> Explored:
     """``trace`` with a limit on the graph. With ``pure``, ``f`` may not assign to its arguments."""
     code = getattr(f, "__code__", None)
     rewritten, avoided, reason = code in _branching, set[Site](), ""
@@ -61,7 +62,7 @@ def _holds_nodes(x: Any) -> bool:
     return isinstance(x, Node)
 
 
-def _attempt(tracer: Tracer, f: Callable[..., Any], args: Any, kwargs: Any, pure: bool) -> Any:
+def _attempt(tracer: Tracer, f: Callable[..., Any], args: Any, kwargs: Any, pure: bool) -> Explored:
     leaves, _, rebuild = flatten((args, kwargs), _holds_nodes)
     rewrite: Callable[[CodeType], CodeType] = lambda code: code
     if tracer.rewritten:
@@ -79,8 +80,7 @@ def _attempt(tracer: Tracer, f: Callable[..., Any], args: Any, kwargs: Any, pure
         return result
 
     with rewriting(rewrite), np.errstate(all="ignore"):
-        arrays, build = tracer.explore(run)
-    return build(x[()] for x in arrays)
+        return tracer.explore(run)
 
 
 def _state(*arguments: Any) -> Any:

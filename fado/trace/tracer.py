@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from fado.core import (
 from fado.core.errors import user_line
 from fado.core.primitive import Args, Params
 from fado.graph import Graph, Node
+from fado.graph.inner import InnerDerivatives
 from fado.trace.errors import Abort, DeadEnd
 from fado.trace.trees import flatten
 
@@ -33,6 +34,22 @@ MAX_PATHS = 256
 MAX_NODES = 2_000_000
 
 Site = tuple[str, int, int]  # the file, line and column of a statement
+
+
+class Explored(NamedTuple):
+    """A result as arrays of nodes, the way to nest them again, and where the function failed."""
+
+    arrays: list[np.ndarray]
+    rebuild: Callable[..., Any]
+    failed: Node
+
+    def spoilt(self) -> list[np.ndarray]:
+        """The arrays with NaN where it failed: as a factor, so that derivatives are NaN too."""
+        g = self.failed.graph
+        factor = g.select(self.failed, g.constant(np.nan), g.one)
+        zero = g.select(self.failed, factor, g.zero)
+        spoil = np.frompyfunc(lambda x: zero if x is g.zero else x * factor, 1, 1)
+        return [np.asarray(spoil(x), object) for x in self.arrays]
 
 
 class _Run:
@@ -69,6 +86,7 @@ class Tracer(Interpreter):
         self._last_node = g.count + max_nodes
         self._runs: list[_Run] = []
         self._paths = 0
+        self._inner = InnerDerivatives(g)
         self._as_nodes = np.frompyfunc(g.node, 1, 1)
 
     def give_up(self, site: Site, why: str) -> Abort:
@@ -202,8 +220,8 @@ class Tracer(Interpreter):
             self._runs.remove(run)
             self.path = path
 
-    def explore(self, function: Callable[[], Any]) -> tuple[list[np.ndarray], Callable[..., Any]]:
-        """The function's result over all its paths, NaN where it raises, flattened to nodes."""
+    def explore(self, function: Callable[[], Any]) -> Explored:
+        """The function's result over all its paths."""
         g, outer_failed, self.failed = self.graph, self.failed, self.graph.zero
         results, raised = [], None
         with self.runs() as runs:
@@ -213,11 +231,11 @@ class Tracer(Interpreter):
                     self._check_copies()
                     results.append((self.path, [self.nodes(x) for x in leaves], form, rebuild))
                 except DeadEnd as end:
-                    raised = end.error
+                    raised = raised or end.error
                 except Exception as error:
                     if not is_deliberate(error):
                         raise
-                    raised = error
+                    raised = raised or error
                     self.failed |= self.path
         failed, self.failed = self.failed, outer_failed
         if not results:
@@ -229,13 +247,7 @@ class Tracer(Interpreter):
                 raise Abort("the form of its result depends on the data")
             test = np.asarray(path, object)
             merged = [np.asarray(select(test, a, b), object) for a, b in zip(arrays, merged)]
-        if failed is not g.zero:  # a product, so that derivatives are NaN too
-            poison = np.asarray(g.select(failed, g.constant(np.nan), g.one), object)
-            spoil = np.frompyfunc(
-                lambda x, p: g.select(failed, p, x) if x is g.zero else x * p, 2, 1
-            )
-            merged = [np.asarray(spoil(x, poison), object) for x in merged]
-        return merged, rebuild
+        return Explored(merged, rebuild, failed)
 
     def _check_copies(self) -> None:
         for site, now, then in self.copied:
@@ -246,8 +258,40 @@ class Tracer(Interpreter):
     def root(self, g: Callable[[Any], Any], x0: Any) -> Any:
         start = self.nodes(x0).tolist()
         unknowns: Sequence[Node] = [self.graph.input() for _ in start]
-        (residuals,), _ = self.explore(lambda: operand(g(self.wrap(unknowns))))
-        return self.wrap(graph.root(unknowns, residuals.ravel().tolist(), start, self.path))
+        (residuals,) = self.explore(lambda: operand(g(self.wrap(unknowns)))).spoilt()
+        solution = graph.root(unknowns, residuals.ravel().tolist(), start, self.path)
+        self._fail_on_nan(solution[:1])
+        return self.wrap(solution)
+
+    def _fail_on_nan(self, nodes: Sequence[Node]) -> None:
+        """Where uncompiled code would raise. A later comparison could hide the NaN itself."""
+        for node in nodes:
+            self.failed |= self.path & self.graph.apply("isnan", node)
+
+    def derivatives(self, f: Callable[[list[Any]], list[Any]], xs: list[Any]) -> Any:
+        mark = np.frompyfunc(self._inner.variable, 1, 1)
+        marked = [np.asarray(mark(self.nodes(x)), object) for x in xs]
+        results = f([Value(self, x) for x in marked])
+        if any(type(y) is Value and y.tag is not self for y in results):
+            return None
+        ys = [self.nodes(y) for y in results]
+        flat = [[node for array in arrays for node in array.flat] for arrays in (ys, marked)]
+        checked = self._inner.is_gradient(*flat)
+        values, matrix = self._inner.finish(*flat)
+        self._fail_on_nan([] if checked else values)
+        rows, columns = (np.cumsum([x.size for x in arrays])[:-1] for arrays in (ys, marked))
+        return [
+            (
+                self.wrap(value.reshape(y.shape)),
+                [
+                    self.wrap(block.reshape(y.shape + x.shape))
+                    for x, block in zip(marked, np.split(band, columns, axis=1))
+                ],
+            )
+            for y, value, band in zip(
+                ys, np.split(np.array(values, object), rows), np.split(matrix, rows)
+            )
+        ]
 
 
 def _composite(g: Graph, impl: Callable[..., Any], *args: Node) -> Node:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fado.core import linear
+from fado.core.primitive import unwrap
 from fado.core.value import Value
 from fado.modes.dual import Dual
 from fado.rules.elementwise import ONE
@@ -42,8 +43,30 @@ def _chosen(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Func
     return partial, args[positions[0]] if single else tuple(args[i] for i in positions)
 
 
+def _traced(f: Function, x: Any) -> tuple[Any, Any] | None:
+    """The value and the Jacobian, where a tracer can find them by itself."""
+    leaves, rebuild_input = trees.flatten(x)
+    tags = {leaf.tag for leaf in leaves if type(leaf) is Value and not leaf.tag.constant}
+    if len(tags) != 1 or not (tag := tags.pop()).symbolic:
+        return None
+    nests = []
+
+    def flat(variables: list[Any]) -> list[Any]:
+        outputs, rebuild = trees.flatten(f(rebuild_input(variables)))
+        nests.append(rebuild)
+        return [*map(unwrap, outputs)]
+
+    found = tag.derivatives(flat, leaves)
+    if found is None:
+        return None
+    values, blocks = [y for y, _ in found], [rebuild_input(row) for _, row in found]
+    return nests[0](values), nests[0](blocks)
+
+
 @quietly
 def _value_and_grad(f: Function, x: Any) -> tuple[Any, Any]:
+    if (traced := _traced(f, x)) and type(traced[0]) is Value and not traced[0].shape:
+        return traced
     recording = Recording(f, x)
     shapes = [y.shape for y in recording.outputs]
     if shapes != [()]:
@@ -111,6 +134,8 @@ def _by_rows(recording: Recording) -> Any:
 
 @quietly
 def _jacobian(f: Function, x: Any, mode: str | None) -> Any:
+    if traced := _traced(f, x):
+        return traced[1]
     inputs = sum(math.prod(leaf.shape) for leaf in trees.flatten(x)[0])
     if mode == "reverse" or (mode is None and inputs > _FEW_INPUTS):
         recording = Recording(f, x)
