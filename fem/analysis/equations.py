@@ -1,9 +1,11 @@
 """A model's equations as Newton's method sees them: forces, a tangent, and solves with it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fem.analysis.mechanisms import check_rigid_motions
 from fem.assembly.frame import Evaluation, Frame
@@ -33,11 +35,32 @@ class Equations:
         self.is_linear = all(assembler.is_linear for assembler in self.system.static)
         self._is_assembled = self._is_linearised = self._supports_checked = False
 
+    def assemble(self, frame: Frame, data: np.ndarray | None) -> Evaluation:
+        """The terms' forces and, given `data`, their matrix. A subclass may add inertia."""
+        return self.system.evaluate(frame, data, matrix_kernel=True)
+
+    def forget_matrix(self) -> None:
+        """Assemble anew even if the terms are linear, as after a change of time step."""
+        self._is_assembled = False
+
+    def advance(self, frame: Frame, step: np.ndarray) -> Frame:
+        """The frame after a step from the one that was last linearised."""
+        return replace(frame, values=self.unknowns.advance(frame.values, step))
+
+    def unbalanced(self, residual: np.ndarray) -> np.ndarray:
+        """The part of a residual that no constraint takes up."""
+        return np.where(self.fixed, 0, residual)
+
+    @property
+    def free(self) -> sparse.csr_array:
+        """The motions that the constraints allow in the frame that was last linearised."""
+        return self.setup.free
+
     def evaluate(self, frame: Frame) -> Evaluation:
         if self.is_linear and self._is_assembled:
-            return self.system.evaluate(frame, matrix_kernel=True)
+            return self.assemble(frame, None)
         self._is_assembled = self._is_linearised = False
-        evaluation = self.system.evaluate(frame, self._matrix.data)
+        evaluation = self.assemble(frame, self._matrix.data)
         self.solver.update(self._matrix, self.fixed, self._is_symmetric)
         self._is_assembled = True
         return evaluation

@@ -1,7 +1,6 @@
 """Newton's method for one step."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +96,7 @@ class Newton:
         """Go along `step` as far as the terms are finite and, given `right_side`, things improve."""
         equations, length = self._equations, 1.0
         for trial in range(_MOST_TRIALS):
-            moved = replace(frame, values=equations.unknowns.advance(frame.values, length * step))
+            moved = equations.advance(frame, length * step)
             try:
                 evaluation = equations.evaluate(moved)
             except NotFiniteError as error:

@@ -49,6 +49,31 @@ class Setup:
         return fixed
 
     @property
+    def is_smooth(self) -> bool:
+        """Whether there are no bounds and no contact."""
+        return True
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether supports along the axes are the only constraints."""
+        return True
+
+    def completed(self, step: np.ndarray) -> np.ndarray:
+        """`step` with each dependent unknown following the others. It is linear in `step`."""
+        return step
+
+    def reaction_weights(self, field: str, on: object = None) -> np.ndarray:
+        """The (components, unknowns) matrix that takes a residual to the summed support force."""
+        unknowns, space = self.system.unknowns, self.system.structure.spaces[field]
+        rows = unknowns.rows(field, slice(None) if on is None else np.unique(space.select(on)))
+        rows = rows[rows[:, 0] >= 0]
+        weights = np.zeros((rows.shape[1], unknowns.size))
+        weights[np.arange(rows.shape[1]), rows] = self.fixed[rows]
+        if not weights.any():
+            raise ValueError(f"no support holds {field!r} there, so there is no reaction")
+        return weights
+
+    @property
     def free(self) -> sparse.csr_array:
         rows = np.flatnonzero(~self.fixed)
         entries = (np.ones(len(rows)), (rows, np.arange(len(rows))))
