@@ -111,8 +111,7 @@ class Assembler:
         history = {name: np.empty(old[name].shape) for name in names}
         energies = np.empty(len(self.block.topology))
         if self._form is None:
-            with np.errstate(all="ignore"):
-                self._add_uncompiled(arrays, history, energies, to)
+            self._add_uncompiled(arrays, history, energies, to)
         else:
             self._add_compiled(self._form, arrays, history, energies, to)
         with np.errstate(all="ignore"):
@@ -138,21 +137,15 @@ class Assembler:
         block, topology = self.block, self.block.topology
         for position, element in enumerate(topology.schedule.order):
             one = Element(block.local, block.element_data(arrays, element))
-            try:
-                result = one.derive(stiffness=to.matrix is not None)
-            except ArithmeticError:
-                energies[position] = np.inf
-                continue
+            result = one.derive(stiffness=to.matrix is not None)
             parts = [to.unknowns.rows(x, topology.sites[x][element]) for x in topology.unknown]
             rows = np.concatenate([part.ravel() for part in parts])
             np.add.at(to.forces, rows, result.force)
-            finite = np.isfinite(result.force).all()
             if to.sparsity and to.matrix is not None and result.stiffness is not None:
                 np.add.at(to.matrix, to.sparsity.places(rows[:, None], rows), result.stiffness)
-                finite &= np.isfinite(result.stiffness).all()
             for name, value in result.history.items():
                 history[name][element] = value
-            energies[position] = result.energy if finite else np.inf + 0 * result.energy
+            energies[position] = result.energy
 
     def _not_finite(self, energies: np.ndarray) -> NotFiniteError:
         block = self.block

@@ -48,6 +48,7 @@ def _term(
     update: Callable[..., Any] | None = None,
     internal: Mapping[str, Any] | None = None,
     nodes: Mapping[str, Any] | None = None,
+    check: Callable[..., Any] | None = None,
 ) -> Any:
     def decorate(function: Callable[..., Any]) -> Term:
         if not callable(function):
@@ -63,7 +64,7 @@ def _term(
             raise TermError(f"nodes= is for elements, and {describe(function)} is a density")
         places = {name: tuple(np.ravel(picked).tolist()) for name, picked in (nodes or {}).items()}
         own = _initial(history), update, _initial(internal)
-        return Term(Definition(function, kind, per_element, *own, places))
+        return Term(Definition(function, kind, per_element, *own, places, check))
 
     return decorate if function is None else decorate(function)
 
@@ -77,7 +78,8 @@ def density(function: Callable[..., Any] | None = None, /, **options: Any) -> An
 
     `history={name: initial}` and `update=f` give it variables that remember the past: `f` takes
     `old_<name>` and returns {name: new}. `internal={name: initial}` gives each element unknowns
-    of its own, which are condensed.
+    of its own, which are condensed. `check=f` is called with the parameters that it names when
+    the term is added, and raises a `ValueError` for bad ones.
     """
     return _term("energy", False, function, **options)
 
@@ -100,6 +102,8 @@ def residual(
     return _term("residual", element, function, **options)
 
 
-def kinetic(function: Callable[..., Any] | None = None, /, *, element: bool = False) -> Any:
+def kinetic(
+    function: Callable[..., Any] | None = None, /, *, element: bool = False, check: Any = None
+) -> Any:
     """Mark a kinetic energy in `dot_u`, from which the mass comes."""
-    return _term("kinetic", element, function)
+    return _term("kinetic", element, function, check=check)

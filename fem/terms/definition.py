@@ -82,10 +82,16 @@ class Definition:
     update: Callable[..., Any] | None = None
     internal: Mapping[str, np.ndarray] = field(default_factory=dict)
     nodes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    check: Callable[..., Any] | None = None
 
     @property
     def label(self) -> str:
         return f"the {'output' if self.kind == 'output' else 'term'} {describe(self.function)}"
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        every = [p for f in self.functions for p in inspect.signature(f).parameters.values()]
+        return {p.name: p.default for p in every if p.default is not p.empty}
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
@@ -118,11 +124,10 @@ class Requests:
             )
 
     def _check_names(self) -> None:
-        defaults = [x for f in self._definition.functions for x in arguments_of(f).optional]
         reserved = [*self._fields, *BUILT_INS]
         for what, names in [
             ("parameter", self._parameters),
-            ("default", defaults),
+            ("default", self._definition.defaults),
             ("variable", self._own),
         ]:
             for name in names:

@@ -64,12 +64,11 @@ def derive(
         data[key(name, "old")] = np.broadcast_to(old, (local.points, *initial.shape))
     data[INTERNAL] = local.initial_internal
 
-    with np.errstate(all="ignore"):
-        energy, force, stiffness, _ = Element(local, data | local.rule_data).derive()
-    assert stiffness is not None
-    if not (np.isfinite(energy) and np.isfinite(stiffness).all() and np.isfinite(force).all()):
-        what = "derivatives that are" if np.isfinite(energy) else "an energy that is"
+    energy, force, stiffness, _ = Element(local, data | local.rule_data).derive()
+    if not np.isfinite(energy):
+        what = "an energy that is" if np.isnan(energy) else "derivatives that are"
         raise NotFiniteError(f"{definition.label} has {what} not finite at these values")
+    assert stiffness is not None
     return energy, force, stiffness
 
 

@@ -4,10 +4,10 @@ Nothing here knows the mesh. The compiled and the uncompiled path both go throug
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fem.errors import TermError
 from fem.fields import Field, NodalData
 from fem.kernel.form import Layout
 from fem.mesh.geometry import is_curved
-from fem.terms.definition import Definition, Requests
+from fem.terms.definition import Definition, Requests, arguments_of
 from fem.terms.geometry import jet_length, shape_jets
 from fem.terms.parameters import Parameter
 
@@ -85,7 +85,20 @@ def requests_of(
         raise TermError(f"{definition.label} takes no field; the fields are {', '.join(fields)}")
     if definition.internal and definition.kind == "energy" and "dot" in variants:
         raise TermError(f"{definition.label} has internal unknowns; put its rates in another term")
+    if definition.check:
+        _check_parameters(definition, definition.check, parameters)
     return requests
+
+
+def _check_parameters(
+    definition: Definition, check: Callable[..., Any], parameters: Mapping[str, Parameter]
+) -> None:
+    values = definition.defaults | {name: given.value for name, given in parameters.items()}
+    wanted = arguments_of(check)
+    try:
+        check(**{x: v for x, v in values.items() if wanted.takes_rest or x in wanted.names})
+    except ValueError as error:
+        raise TermError(f"{definition.label} has a bad parameter: {error}") from error
 
 
 @dataclass(frozen=True, eq=False)

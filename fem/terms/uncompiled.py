@@ -99,6 +99,21 @@ class Element:
         return {**data, INTERNAL: fado.root(inner_forces, data[INTERNAL])}
 
     def derive(self, stiffness: bool = True) -> ElementResult:
+        """As from a kernel, the energy is NaN if it is not finite, and infinite if only its
+        derivatives are not."""
+        with np.errstate(all="ignore"):
+            try:
+                result = self._derive(stiffness)
+            except fado.RootError:
+                return ElementResult(np.inf, np.zeros(self.size), None, {})
+            except fado.UndefinedDerivativeError:
+                energy = sum(value for _, value in self.values())
+                return ElementResult(np.inf + 0 * energy, np.zeros(self.size), None, {})
+            parts = [result.force, 0 if result.stiffness is None else result.stiffness]
+            flag = 0 if all(np.isfinite(part).all() for part in parts) else np.inf
+            return result._replace(energy=result.energy + 0 * result.energy + flag)
+
+    def _derive(self, stiffness: bool) -> ElementResult:
         local, data = self._local, self._balanced(self._data)
 
         def forces(step: Any) -> Any:

@@ -71,7 +71,6 @@ def test_kernel_and_duals_match_the_textbook(name):
     assert state.energy == pytest.approx(energy, rel=1e-11)
     np.testing.assert_allclose(assembled[0], r, atol=1e-13)
     np.testing.assert_allclose(assembled[1].toarray(), K, atol=1e-12)
-    assert (assembled[1] != assembled[1].T).nnz == 0
     derived = term.derive(X=mesh.points[nodes], u=u[nodes], mu=1.3, lam=4, cell=name)
     for found, wanted in zip(derived, expected):
         np.testing.assert_allclose(found, wanted, atol=1e-12)

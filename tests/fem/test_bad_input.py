@@ -48,6 +48,17 @@ def test_terms_are_checked_when_added(model, function, parameters, message):
     assert "nothing yet" in repr(model)
 
 
+def test_a_term_can_refuse_its_parameters(model):
+    def positive(k):
+        if np.any(k <= 0):
+            raise ValueError("k must be positive")
+
+    term = fem.density(check=positive)(lambda u, c, k=1: k * c * u @ u)
+    model.add(term, c=-1)
+    with pytest.raises(fem.TermError, match=r"line \d+.*k must be positive"):
+        model.add(term, c=1, k=fem.per_cell(np.arange(8)))
+
+
 def test_a_plain_function_is_not_a_term(model):
     with pytest.raises(fem.TermError, match="@fem.density or @fem.element"):
         model.add(lambda u: u @ u)

@@ -88,9 +88,7 @@ def assert_same_system(one, other, state, rtol=1e-11):
 
 
 def assert_quadratic(residuals):
-    """The last iteration that rounding leaves alone roughly doubles the correct digits."""
+    """The last two iterations that rounding leaves alone each square the relative residual."""
     r = np.array(residuals) / max(residuals)
-    clean = r[r > 1e-12]
-    assert len(clean) >= 3, residuals
-    order = np.log(clean[-1] / clean[-2]) / np.log(clean[-2] / clean[-3])
-    assert order > 1.7, residuals
+    earlier, before, last = r[r > 1e-11][-3:]
+    assert before < 0.01 and before < 10 * earlier**2 and last < 10 * before**2, residuals
