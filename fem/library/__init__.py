@@ -1,0 +1,1 @@
+"""Ready-made materials, elements and loads, written with the public interface alone."""

@@ -1,0 +1,16 @@
+import pytest
+
+from verification.harness import every_problem
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        pytest.param(p, id=p.run.__name__, marks=[pytest.mark.slow] * p.slow)
+        for p in every_problem()
+    ],
+)
+def test_problem(problem):
+    rows = list(problem.run())
+    assert rows
+    assert [row for row in rows if not row.passes] == []
