@@ -13,26 +13,36 @@ from fado.core.errors import (
 )
 from fado.core.standins import adapt
 from fado.core.value import Value
-from fado.transforms.duals import st, stir, tg, value_of
+from fado.leibnitz import D, Taylor, derivatives, derive
+from fado.transforms.custom import differentiable
+from fado.transforms.duals import st, stir, tg
 from fado.transforms.gradients import grad, hessian, hvp, jacobian, value_and_grad
 from fado.transforms.products import jvp, vjp
+from fado.transforms.roots import root
+from fado.transforms.trees import value_of
 
 # Names whose modules are imported on first use, to keep `import fado` quick.
 _LAZY = {"jit": "fado.compiled", "NotCompiledWarning": "fado.compiled"}
 
 __all__ = [
     "ConversionError",
+    "D",
     "EscapedValueError",
     "RootError",
+    "Taylor",
     "UndefinedDerivativeError",
     "UnsupportedError",
     "Value",
     "adapt",
+    "derivatives",
+    "derive",
+    "differentiable",
     "grad",
     "hessian",
     "hvp",
     "jacobian",
     "jvp",
+    "root",
     "st",
     "stir",
     "tg",

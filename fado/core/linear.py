@@ -4,6 +4,7 @@ An `index` is a tuple with no Ellipsis, whose integer arrays, if any, stand next
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -138,7 +139,7 @@ concatenate: Linear = Linear(  # `ends` has the position along the axis at which
 
 
 def join(pieces: list[Any], axis: int = 0) -> Any:
-    ends = tuple(np.cumsum([piece.shape[axis] for piece in pieces]).tolist())
+    ends = tuple(itertools.accumulate([piece.shape[axis] for piece in pieces]))
     return concatenate(*pieces, axis=axis, ends=ends)
 
 
@@ -178,7 +179,10 @@ def _contraction(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[[An
         return (*[sizes[c] for c in batch], *[math.prod(sizes[c] for c in g) for g in groups])
 
     a_axes, a_matrices = [left.index(c) for c in batch + rows + summed], grouped(rows, summed)
-    b_axes, b_matrices = [right.index(c) for c in batch + summed + columns], grouped(summed, columns)
+    b_axes, b_matrices = (
+        [right.index(c) for c in batch + summed + columns],
+        grouped(summed, columns),
+    )
     made = batch + rows + columns
     shape, axes = [sizes[c] for c in made], [made.index(c) for c in out]
     product = np.multiply if a_matrices[-1] == 1 else np.matmul

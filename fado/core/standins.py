@@ -99,6 +99,11 @@ class _Globals(dict[str, Any]):
         return translate(self.original[name])
 
 
+def globals_of(f: types.FunctionType) -> dict[str, Any]:
+    """The module's own names, even for a function that was defined inside an adapted one."""
+    return getattr(f.__globals__, "original", f.__globals__)
+
+
 def _import(*args: Any, **kwargs: Any) -> Any:
     return translate(builtins.__import__(*args, **kwargs))
 
@@ -208,10 +213,37 @@ def _forwarded(name: str) -> Callable[..., Any]:
     return method
 
 
-for _name in (
-    "getitem setitem len iter next contains bool hash eq repr str float index enter exit neg add "
-    "radd sub rsub mul rmul truediv rtruediv matmul rmatmul pow instancecheck subclasscheck"
-).split():
+for _name in [
+    "getitem",
+    "setitem",
+    "len",
+    "iter",
+    "next",
+    "contains",
+    "bool",
+    "hash",
+    "eq",
+    "repr",
+    "str",
+    "float",
+    "index",
+    "enter",
+    "exit",
+    "neg",
+    "add",
+    "radd",
+    "sub",
+    "rsub",
+    "mul",
+    "rmul",
+    "truediv",
+    "rtruediv",
+    "matmul",
+    "rmatmul",
+    "pow",
+    "instancecheck",
+    "subclasscheck",
+]:
     setattr(_Proxy, f"__{_name}__", _forwarded(f"__{_name}__"))
 
 

@@ -274,5 +274,3 @@ def snapshot(x: Any) -> Any:
     if type(x) is Value:
         return x.primal.copy() if x.tag.constant else x.__copy__()
     return x.copy("K") if isinstance(x, np.ndarray) else x
-
-

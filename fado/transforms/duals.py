@@ -8,7 +8,7 @@ import numpy as np
 from fado.core import linear
 from fado.core.errors import unsupported_error
 from fado.core.primitive import Expired, escaped_error, unwrap
-from fado.core.value import Value, operand, plain, snapshot
+from fado.core.value import Value, operand, snapshot
 from fado.modes.base import defined
 from fado.modes.dual import Dual
 from fado.transforms import trees
@@ -128,9 +128,3 @@ def tg(B: Any, tag: Tag) -> Any:
         return np.zeros(tag.shape + B.shape)[()]
     tangent = linear.reshape(_take(B, level, True), shape=tag.shape + B.shape)
     return trees.result(defined(tangent, B))
-
-
-def value_of(x: Any) -> Any:
-    """`x` without any of its derivatives, for printing, storing, or holding it fixed."""
-    leaves, rebuild = trees.flatten(x)
-    return rebuild([trees.result(plain(leaf)) for leaf in leaves])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fado.core.primitive import Expired, Interpreter, escaped_error, unwrap
-from fado.core.value import Value, operand, snapshot
+from fado.core.value import Value, operand, plain, snapshot
 
 Rebuild = Callable[[Sequence[Any]], Any]
 
@@ -102,3 +102,9 @@ def result(x: Any) -> Any:
     if type(x) is np.ndarray:
         return x.copy() if x.shape else x[()]
     return snapshot(x)
+
+
+def value_of(x: Any) -> Any:
+    """`x` without any of its derivatives, for printing, storing, or holding it fixed."""
+    leaves, rebuild = flatten(x)
+    return rebuild([result(plain(leaf)) for leaf in leaves])
