@@ -54,7 +54,7 @@ def _in_scalar(f: Function, x: Any, n: int, divided: bool) -> Any:
     seed = np.zeros(n)
     seed[0] = step
     values, parts, rebuild = push(f, tag, Value(tag, x, seed))
-    tables = [tag.coefficients(Value(tag, y, part)) for y, part in zip(values, parts)]
+    tables = [linear.join([y.reshape(1, *y.shape), part]) for y, part in zip(values, parts)]
     if factors is not None:
         tables = [table * factors.reshape(-1, *[1] * (table.ndim - 1)) for table in tables]
     return rebuild(tables)
