@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fado.core.primitive import assignable, lean, unwrap
+from fado.core.primitive import assignable, detached, lean, unwrap
 from fado.core.value import HANDLERS, Value, handles, is_traced, operand, plain, snapshot
 from fado.rules import elementwise as rules
 from fado.rules.elementwise import both, either, equal, floor, isnan, less, less_equal, negate
@@ -77,7 +77,7 @@ def isfinite(x: Any) -> Any:
 
 @handles(np.sign)
 def sign(x: Any) -> Any:
-    x = plain(x)
+    x = detached(x)
     return rules.where(less(0.0, x), 1.0, rules.where(less(x, 0.0), -1.0, x))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fado.core import Interpreter, Primitive, Value
+from fado.core.standins import globals_of, unproxied
 from fado.trace import Untraceable
 
 _LIBRARIES = frozenset({"numpy", "scipy", "fado", "fem"}) | sys.stdlib_module_names
@@ -68,16 +69,22 @@ class Guard:
         self.namespace: dict[str, Any] = {"is_": operator.is_}
         self.objects = list(roots)
         self._names: set[str] = set()  # every name and string in the code met so far
-        self._scopes: list[tuple[Any, set[str]]] = []  # modules and classes, and the names watched
+        # Modules and classes with the names watched in each, or None for a library's module.
+        self._scopes: list[tuple[Any, set[str] | None]] = []
         self._cells: list[types.CellType] = []
         seen, position = set(), 0
         while position < len(self.objects):
-            for x in self.objects[position:]:
+            for x in map(unproxied, self.objects[position:]):
                 position += 1
                 if id(x) not in seen and not isinstance(x, _CONSTANT):
                     seen.add(id(x))
                     self._visit(x)
             self._watch_scopes()
+        for scope, watched in self._scopes:
+            if watched is not None:  # an attribute that is added could hide another
+                absent = self.name(frozenset(self._names - vars(scope).keys()))
+                self.tests.append(f"{self.name(vars(scope))}.keys().isdisjoint({absent})")
+        self._all = eval(f"lambda: {' and '.join(self.tests) or True}", self.namespace)
 
     def name(self, x: Any) -> str:
         name = f"g{len(self.namespace)}"
@@ -86,7 +93,7 @@ class Guard:
 
     def holds(self) -> bool:
         try:
-            return all(eval(test, self.namespace) for test in self.tests)
+            return self._all()
         except (LookupError, AttributeError, ValueError):
             return False
 
@@ -114,9 +121,9 @@ class Guard:
 
     def _watch_scopes(self) -> None:
         for scope, watched in self._scopes:
-            if _is_library(name := getattr(scope, "__name__", "")) and not isinstance(scope, type):
+            if watched is None:
                 for attribute in self._names:
-                    _refuse_if_changing(name, attribute)
+                    _refuse_if_changing(scope.__name__, attribute)
                 continue
             for key, item in list(vars(scope).items()):
                 special = isinstance(scope, type) and key.startswith("__") and callable(item)
@@ -128,7 +135,7 @@ class Guard:
         if isinstance(x, types.FunctionType):
             self._visit_function(x)
         elif isinstance(x, types.ModuleType):
-            self._scopes.append((x, set()))
+            self._scopes.append((x, None if _is_library(x.__name__) else set()))
         elif isinstance(x, type):
             _refuse_if_changing(x.__module__)
             self._scopes += [(c, set()) for c in x.__mro__ if not _is_library(c.__module__)]
@@ -173,7 +180,8 @@ class Guard:
         if "uncompiled" in vars(f):
             self.objects.append(vars(f)["uncompiled"])
             return
-        module, name = f.__globals__.get("__name__"), self.name(f)
+        names = globals_of(f)
+        module, name = names.get("__name__"), self.name(f)
         library = _is_library(module)
         for cell in f.__closure__ or ():
             try:
@@ -203,6 +211,6 @@ class Guard:
                 elif opname == "STORE_GLOBAL":
                     raise Untraceable(f"it assigns to the global variable {argument}")
         for key in globals_read:
-            if key in _CHANGING_NAMES and key not in f.__globals__:
+            if key in _CHANGING_NAMES and key not in names:
                 raise Untraceable(f"it calls {key}, whose results change from call to call")
-            self._watch_key(f.__globals__, key)
+            self._watch_key(names, key)

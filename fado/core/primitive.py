@@ -108,6 +108,7 @@ class Opaque(Primitive):
 
     `out` is None unless `uses_out`, which makes series without a `series` rule dearer.
     With `broadcasts`, `jvp` accepts tangents with one more leading axis.
+    With `custom`, tracing takes the value from `impl` and the derivatives from `jvp`.
     """
 
     def __init__(
@@ -121,10 +122,11 @@ class Opaque(Primitive):
         expand: Callable[..., Any] | None = None,
         uses_out: bool = False,
         broadcasts: bool = False,
+        custom: bool = False,
     ) -> None:
         super().__init__(name, impl)
         self.jvp, self.vjp, self.series, self.expand = jvp, vjp, series, expand
-        self.uses_out, self.broadcasts = uses_out, broadcasts
+        self.uses_out, self.broadcasts, self.custom = uses_out, broadcasts, custom
 
     def __call__(self, *args: Any, **params: Any) -> Any:
         return bind(self, [operand(x) for x in args], params)
@@ -168,6 +170,10 @@ class Interpreter:
 
     def root(self, g: Callable[[Any], Any], x0: Any) -> Any:
         """For a symbolic interpreter: the x near x0 with g(x) = 0. Both are flat vectors."""
+        raise NotImplementedError
+
+    def detach(self, x: Value) -> Value:
+        """For a symbolic interpreter: `x`, held fixed by derivatives that are taken later."""
         raise NotImplementedError
 
     def derivatives(self, f: Callable[[list[Any]], list[Any]], xs: list[Any]) -> Any:
@@ -232,6 +238,12 @@ def assignable(x: Any) -> Any:
 def unwrap(x: Any) -> Any:
     """The inverse of `assignable`."""
     return x.primal if type(x) is Value and x.tag is CONSTANT else x
+
+
+def detached(x: Any) -> Any:
+    """`plain`, and constant for the derivatives of a trace too."""
+    x = plain(x)
+    return x.tag.detach(x) if type(x) is Value else x
 
 
 def lean(x: Any) -> Any:

@@ -180,7 +180,9 @@ class Graph:
             return self.subtract(a, b.args[0])
         if a.op == "negative":
             return self.subtract(b, a.args[0])
-        return self.make("add", a, b) if a.number < b.number else self.make("add", b, a)
+        if b.value is not None or (a.value is None and b.number < a.number):
+            a, b = b, a  # a constant goes first, whenever it happened to be made
+        return self.make("add", a, b)
 
     def subtract(self, a: Node, b: Node) -> Node:
         if b.value is not None:

@@ -15,6 +15,7 @@ from fado.core.value import Value, operand
 from fado.modes.dual import Dual
 from fado.modes.series import Series
 from fado.transforms import trees
+from fado.transforms.gradients import traced_jacobian
 from fado.transforms.products import push, quietly
 
 Function = Callable[..., Any]
@@ -93,6 +94,8 @@ def _each_order(f: Function, x: Any, n: int) -> tuple[Any, ...]:
 @quietly
 def _derivative(n: int, f: Function, x: Any) -> Any:
     x = _point(x)
+    if n == 1 and not x.shape and (traced := traced_jacobian(f, x)):
+        return traced[1]
     if n != 1:
         return _each_order(f, x, n)[n]
     _, parts, rebuild = _first(f, x)

@@ -16,12 +16,21 @@ rule(special.erfc, lambda out, x: -_GAUSS * np.exp(-x * x), regular=True)
 rule(special.erfinv, lambda out, x: np.exp(out * out) / _GAUSS)
 rule(special.gamma, lambda out, x: out * polygamma(0.0, x))
 rule(special.gammaln, lambda out, x: polygamma(0.0, x))
-polygamma = rule(
-    "polygamma",
-    None,
-    lambda out, n, x: polygamma(n + 1.0, x),
-    impl=lambda n, x: special.polygamma(n, x)[()],
-)
+
+
+def _polygamma(order: Any, x: Any) -> Any:
+    if isinstance(x, float | np.ndarray):
+        return special.polygamma(order, x)[()]
+    # A graph's node, for which SciPy exports nothing: shift the argument, then Euler and Maclaurin.
+    n, z, factorial = int(order), x + 24.0, math.factorial
+    total = (factorial(n - 1) / z**n if n else -np.log(z)) + factorial(n) / 2 / z ** (n + 1)
+    for k, bernoulli in list(enumerate(special.bernoulli(16)))[2::2]:
+        total += bernoulli * (factorial(k + n - 1) / factorial(k)) / z ** (k + n)
+    total += factorial(n) * sum((x + k) ** (-n - 1) for k in range(24))
+    return (-1) ** (n + 1) * total * np.where(x > -10.0, 1.0, np.nan)
+
+
+polygamma = rule("polygamma", None, lambda out, n, x: polygamma(n + 1.0, x), impl=_polygamma)
 
 jv = rule(special.jv, None, lambda out, v, x: (jv(v - 1.0, x) - jv(v + 1.0, x)) / 2)
 yv = rule(special.yv, None, lambda out, v, x: (yv(v - 1.0, x) - yv(v + 1.0, x)) / 2)

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from fado.core import Value, is_traced, plain
-from fado.trace.errors import DeadEnd
+from fado.trace.errors import DeadEnd, is_deliberate
 from fado.trace.joins import Outcome, join
 from fado.trace.memory import Memory, holders, reachable_from, restore, save
-from fado.trace.tracer import Site, Tracer, is_deliberate
+from fado.trace.tracer import Site, Tracer
 
 _handlers: ContextVar[int] = ContextVar("handlers", default=0)
 

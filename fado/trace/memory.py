@@ -9,7 +9,7 @@ import numpy as np
 
 from fado.core import Interpreter, Value
 from fado.core.mutation import overwrite
-from fado.core.standins import is_users, unproxied
+from fado.core.standins import globals_of, is_users, unproxied
 from fado.graph import Graph, Node
 from fado.trace import aliases
 
@@ -109,7 +109,7 @@ def save(roots: Iterable[Any]) -> Memory:
 
 def reachable_from(function: types.FunctionType) -> list[Any]:
     """The function's closure, and the global data that it names."""
-    names = getattr(function.__globals__, "original", function.__globals__)
+    names = globals_of(function)
     named = map(names.get, function.__code__.co_names if is_users(names.get("__name__")) else ())
     return [*(function.__closure__ or ()), *(x for x in named if not callable(x))]
 

@@ -27,7 +27,9 @@ from fado.core.errors import user_line
 from fado.core.primitive import Args, Params
 from fado.graph import Graph, Node
 from fado.graph.inner import InnerDerivatives
-from fado.trace.errors import Abort, DeadEnd
+from fado.rules import ELEMENTWISE
+from fado.trace.custom import Rules
+from fado.trace.errors import Abort, DeadEnd, is_deliberate
 from fado.trace.trees import flatten
 
 MAX_PATHS = 256
@@ -86,6 +88,7 @@ class Tracer(Interpreter):
         self._last_node = g.count + max_nodes
         self._runs: list[_Run] = []
         self._paths = 0
+        self._rules = Rules(self)
         self._inner = InnerDerivatives(g)
         self._as_nodes = np.frompyfunc(g.node, 1, 1)
 
@@ -127,17 +130,21 @@ class Tracer(Interpreter):
 
     def elementwise(self, primitive: Elementwise | Discrete, args: Args) -> Value:
         arrays = [self.nodes(x) for x in args]
+        self._reserve(np.broadcast(*arrays).size)
+        if isinstance(primitive, Elementwise) and ELEMENTWISE.get(primitive.name) is not primitive:
+            return self._rules.elementwise(primitive, arrays)
         if isinstance(primitive.impl, np.ufunc) or primitive.name in graph.OPERATORS:
             build: Callable[..., Any] = self.graph.builder(primitive.name)
         else:
             build = partial(_composite, self.graph, primitive.impl)
-        self._reserve(np.broadcast(*arrays).size)
         return Value(self, np.asarray(np.frompyfunc(build, len(args), 1)(*arrays), object))
 
     def apply(self, primitive: Primitive, args: Args, params: Params) -> Any:
         if isinstance(primitive, Elementwise | Discrete):
             return self.elementwise(primitive, args)
         if isinstance(primitive, Opaque):
+            if primitive.custom:
+                return self._rules.opaque(primitive, [self.nodes(x) for x in args])
             if primitive.expand is None:
                 raise Abort(f"{primitive.name} cannot be compiled, at {user_line()}")
             return primitive.expand(*args, **params)
@@ -149,6 +156,9 @@ class Tracer(Interpreter):
         elif "shape" in params:
             self._reserve(math.prod(params["shape"]))
         return self.wrap(primitive.impl(*arrays, **params))
+
+    def detach(self, x: Value) -> Value:
+        return self.wrap(np.frompyfunc(self.graph.detach, 1, 1)(x.primal))
 
     def describe(self, x: Value) -> str:
         return f"<traced array of shape {x.shape}>" if x.shape else "<traced number>"
@@ -295,19 +305,4 @@ class Tracer(Interpreter):
 
 
 def _composite(g: Graph, impl: Callable[..., Any], *args: Node) -> Node:
-    return g.node(impl(*args))
-
-
-def is_deliberate(error: BaseException) -> bool:
-    """Whether a ``raise`` or ``assert`` of the user's own gave the error. Others are faults."""
-    import dis
-
-    last = error.__traceback__
-    while last is not None and last.tb_next is not None:
-        last = last.tb_next
-    if last is None or not isinstance(error, Exception):
-        return False
-    frame = last.tb_frame
-    package = frame.f_globals.get("__name__", "").partition(".")[0]
-    raising = frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-    return raising and package not in ("fado", "numpy", "scipy")
+    return g.node(impl(*(x if x.value is None else np.float64(x.value) for x in args)))

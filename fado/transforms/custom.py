@@ -8,7 +8,6 @@ import numpy as np
 
 from fado.core.errors import user_line
 from fado.core.primitive import Elementwise, Opaque, Primitive, unwrap
-from fado.core.standins import adapt
 from fado.core.value import Value, holds_values, operand, snapshot
 
 Function = Callable[..., Any]
@@ -55,8 +54,6 @@ def _primitive(f: Function, partials: Any, jvp: Any, vjp: Any, keywords: Any) ->
 
     def impl(*args: Any) -> Any:
         out = f(*map(snapshot, args), **keywords)
-        if getattr(args[0], "shape", None) is None and not isinstance(args[0], float):
-            return out  # a node of a graph
         out = snapshot(unwrap(operand(out)))
         if type(out) is Value and out.tag.order:
             raise TypeError(
@@ -85,5 +82,4 @@ def _primitive(f: Function, partials: Any, jvp: Any, vjp: Any, keywords: Any) ->
             raise TypeError(f"the vjp of {name} must return a tuple of {len(args)} cotangents")
         return cotangents
 
-    expand = lambda *args: unwrap(operand(adapt(f)(*args, **keywords)))
-    return Opaque(name, impl, forward, vjp and backward, expand=expand, uses_out=True)
+    return Opaque(name, impl, forward, vjp and backward, uses_out=True, custom=True)

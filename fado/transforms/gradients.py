@@ -43,7 +43,7 @@ def _chosen(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Func
     return partial, args[positions[0]] if single else tuple(args[i] for i in positions)
 
 
-def _traced(f: Function, x: Any) -> tuple[Any, Any] | None:
+def traced_jacobian(f: Function, x: Any) -> tuple[Any, Any] | None:
     """The value and the Jacobian, where a tracer can find them by itself."""
     leaves, rebuild_input = trees.flatten(x)
     tags = {leaf.tag for leaf in leaves if type(leaf) is Value and not leaf.tag.constant}
@@ -65,7 +65,7 @@ def _traced(f: Function, x: Any) -> tuple[Any, Any] | None:
 
 @quietly
 def _value_and_grad(f: Function, x: Any) -> tuple[Any, Any]:
-    if (traced := _traced(f, x)) and type(traced[0]) is Value and not traced[0].shape:
+    if (traced := traced_jacobian(f, x)) and type(traced[0]) is Value and not traced[0].shape:
         return traced
     recording = Recording(f, x)
     shapes = [y.shape for y in recording.outputs]
@@ -134,7 +134,7 @@ def _by_rows(recording: Recording) -> Any:
 
 @quietly
 def _jacobian(f: Function, x: Any, mode: str | None) -> Any:
-    if traced := _traced(f, x):
+    if traced := traced_jacobian(f, x):
         return traced[1]
     inputs = sum(math.prod(leaf.shape) for leaf in trees.flatten(x)[0])
     if mode == "reverse" or (mode is None and inputs > _FEW_INPUTS):

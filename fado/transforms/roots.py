@@ -61,6 +61,8 @@ def root(
     if solve is not None:
         numeric = lambda x: trees.value_of(g(x))
         x = _flat(trees.like(solve(numeric, nest(start)), nest(start), "the solution"))
+        if type(x) is Value and x.tag.symbolic:  # only the tracer's own root has a derivative rule
+            x = x.tag.root(lambda x: plain(residual(x)), x)
     else:
         first = residual(start)
         traced = [y for y in (plain(first), start) if type(y) is Value]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fado.core.primitive import Expired, Interpreter, escaped_error, unwrap
-from fado.core.value import Value, operand, plain, snapshot
+from fado.core.primitive import Expired, Interpreter, detached, escaped_error, unwrap
+from fado.core.value import Value, operand, snapshot
 
 Rebuild = Callable[[Sequence[Any]], Any]
 
@@ -107,4 +107,4 @@ def result(x: Any) -> Any:
 def value_of(x: Any) -> Any:
     """`x` without any of its derivatives, for printing, storing, or holding it fixed."""
     leaves, rebuild = flatten(x)
-    return rebuild([result(plain(leaf)) for leaf in leaves])
+    return rebuild([result(detached(leaf)) for leaf in leaves])
