@@ -14,7 +14,7 @@ from fem.assembly.frame import Frame
 from fem.assembly.sparsity import Sparsity
 from fem.assembly.unknowns import Unknowns
 from fem.errors import NotFiniteError, TermError
-from fem.kernel import Form, Target, element_kernel
+from fem.kernel import Form, element_kernel
 from fem.terms.local import INTERNAL, key
 from fem.terms.lowering import Lowering
 from fem.terms.parameters import Parameter
@@ -50,9 +50,11 @@ def lower(block: Block, make: Callable[[Lowering], _T]) -> tuple[Block, Lowering
     return block, lowering, make(lowering)
 
 
-def run(block: Block, form: Form, target: Target, arrays: Mapping[str, Any], *rest: Any) -> None:
+def run(
+    block: Block, form: Form, offset_type: str | None, arrays: Mapping[str, Any], *rest: Any
+) -> None:
     """Call a form's kernel on every element. `rest` are the arguments after the sources."""
-    kernel, topology = element_kernel(form, target), block.topology
+    kernel, topology = element_kernel(form, offset_type), block.topology
     order, phases = topology.schedule
     arguments = (topology.scheduled_rows, order, *(arrays[s.key] for s in form.sources), *rest)
     for phase in phases:
@@ -129,7 +131,8 @@ class Assembler:
         if to.sparsity:
             data = np.empty(0) if to.matrix is None else to.matrix
             rest += [to.matrix is not None, data, to.sparsity.indptr, to.sparsity.offsets[topology]]
-        run(self.block, form, Target(to.sparsity and to.sparsity.offset_type), arrays, *rest)
+        offset_type = to.sparsity.offset_type if to.sparsity else None
+        run(self.block, form, offset_type, arrays, *rest)
 
     def _add_uncompiled(
         self, arrays: dict, history: dict, energies: np.ndarray, to: Destination

@@ -9,7 +9,7 @@ import numpy as np
 from fem.assembly.unknowns import Values
 
 History = Mapping[tuple[str, str], Mapping[str, np.ndarray]]
-"""By entry name and cell type: history variables, (elements, points, ...), and internal unknowns."""
+"""By entry and cell type: history variables, (elements, points, ...), and internal unknowns."""
 
 
 @dataclass(frozen=True, eq=False)

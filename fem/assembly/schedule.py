@@ -1,6 +1,6 @@
 """Sharing elements among threads so that no two write to one row at the same time.
 
-Sums are then taken in an order that depends on the thread count alone, so results repeat to the bit.
+The order of every sum then depends on the thread count alone, so results repeat to the bit.
 """
 
 from collections.abc import Callable

@@ -94,7 +94,7 @@ def _specimen(term: Term, X: Any, cell: str | None, given: dict) -> tuple[Specim
     specimen = Specimen(term, mesh, on, fields, parameters, displacement)
     if displacement and specimen.rows[displacement].shape[1] != X.shape[1]:
         specimen = replace(specimen, displacement=None)
-    return specimen, shape and shape.name
+    return specimen, shape.name if shape else None
 
 
 def _pattern(specimen: Specimen, random: np.random.Generator) -> np.ndarray:
@@ -141,7 +141,7 @@ def _zero_modes(specimen: Specimen) -> tuple[int, int, np.ndarray]:
 
 
 def _unstrained(specimen: Specimen) -> np.ndarray:
-    """For the other fields: constants, and linear functions if the term takes second derivatives."""
+    """Constants in the other fields, and linear functions if the term takes second derivatives."""
     arguments, rows = _arguments(specimen.term), []
     for name in specimen.fields:
         if name != specimen.displacement and name not in specimen.rotations:

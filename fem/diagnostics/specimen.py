@@ -12,7 +12,7 @@ from fem.model import Model, State
 from fem.rotations import Rotation, spins
 from fem.terms import Term
 
-Values = dict[str, np.ndarray]
+Values = dict[str, Any]
 """By field: a row for each of `model.dofs`, and for a rotation a matrix."""
 
 

@@ -97,6 +97,8 @@ class Form:
     """Internal unknowns, if any, come last."""
     derive: Callable[[bool], Derivatives] | None = None
     """Differentiates, with or without the tangent. It only runs when no cache has the kernel."""
+    optimise: int | None = 1
+    """The compiler's effort; None leaves it to the length of the code."""
     recipe: str = ""
     roots: list[Node] = field(default_factory=list)
     variables: list[Node] = field(default_factory=list)

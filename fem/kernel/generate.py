@@ -1,6 +1,5 @@
 """The loop over elements, and the order of a kernel's arguments."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,17 +15,9 @@ from fem.kernel.lanes import Lanes, each
 from fem.kernel.scatter import Scatter
 
 
-@dataclass(frozen=True)
-class Target:
-    """What a kernel assembles besides its stores."""
-
-    offset_type: str | None = None
-    """The integer type of the places within matrix rows; None if there is no matrix."""
-    optimise: int = 2
-
-
-def element_kernel(form: Form, target: Target) -> Kernel:
-    """Compile a form, or find it in the cache. The kernel's arguments are:
+def element_kernel(form: Form, offset_type: str | None) -> Kernel:
+    """Compile a form, or find it in the cache. `offset_type` is the integer type of places within
+    the matrix's rows, or None if there is no matrix. The kernel's arguments are:
 
     1. `start`, `stop`, then each position's `sites` and its element's number;
     2. the array of each source, of each store, and for the solved internal unknowns if any;
@@ -35,11 +26,11 @@ def element_kernel(form: Form, target: Target) -> Kernel:
     4. for a matrix: whether to add to it, its `data` and `indptr`, and for each position the
        (nodes, nodes) places of its tiles within their rows.
     """
-    key = f"element {form.key} {target.offset_type}"
-    return kernel(key, partial(_build, form, target), target.optimise)
+    key = f"element {form.key} {offset_type}"
+    return kernel(key, partial(_build, form, offset_type), form.optimise)
 
 
-def _build(form: Form, target: Target, k: Builder) -> None:
+def _build(form: Form, offset_type: str | None, k: Builder) -> None:
     width = lanes()
     start, stop, sites, order = k.integer(), k.integer(), k.array(np.int32), k.array(np.int32)
     arrays = [k.array(np.float64) for _ in form.sources]
@@ -51,8 +42,8 @@ def _build(form: Form, target: Target, k: Builder) -> None:
 
     internal = form.internal
     solved = k.array(np.float64) if internal else None
-    energies, scatter = k.array(np.float64), Scatter(k, form, target.offset_type)
-    derivatives = form.derive(target.offset_type is not None or internal is not None)
+    energies, scatter = k.array(np.float64), Scatter(k, form, offset_type)
+    derivatives = form.derive(offset_type is not None or internal is not None)
     contraction = Contraction(k, form, derivatives, width)
     system = contraction.system
     with k.loop(start, stop, width) as first:
@@ -79,7 +70,7 @@ def _build(form: Form, target: Target, k: Builder) -> None:
                 _store_lanes(batch.rows(solved, unknowns.size), n, unknowns[n])
         else:
             evaluate()
-        if target.offset_type is None:
+        if offset_type is None:
             finish(matrix=False)
         else:
             with k.when(scatter.with_matrix):

@@ -12,7 +12,6 @@ from fem.assembly.block import Block
 from fem.assembly.frame import Frame, History
 from fem.assembly.system import System
 from fem.errors import TermError
-from fem.kernel import Target
 from fem.mesh.checks import listing
 from fem.mesh.locate import Locator
 from fem.outputs.pieces import Piece, find_pieces, function_for
@@ -113,7 +112,7 @@ class Output:
             )
         values, weights = np.empty((*size, len(form.stores["value"]))), np.empty(size)
         arrays = block.arrays(self._frame, history)
-        assembler.run(block, form, Target(optimise=1), arrays, values, weights)
+        assembler.run(block, form, None, arrays, values, weights)
         return Samples(block, values, weights, shape)
 
     def _samples(self, extra: int | None = None) -> list[Samples]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fado.graph import Graph, Node, substitute
+from fado.graph import Graph, Node, size, substitute
 from fado.trace import trace
 from fem.kernel import Form, Group, Source
 from fem.terms.local import Local, key
@@ -13,6 +13,9 @@ from fem.terms.point import Point
 from fem.terms.tangents import Traced, flat
 
 _LARGEST_IDLE_GRAPH = 300_000
+# Past this many operations times unknowns, an element's tangent is a loop over directions.
+_LARGEST_UNROLLED = {False: 100_000, True: 30_000}
+_LARGEST_FULLY_OPTIMISED = 10_000
 
 
 class Lowering:
@@ -33,7 +36,7 @@ class Lowering:
             if read.layout == "rule" and local.points == 1:
                 self._raw[name] = local.rule_data[name][0]  # constants, so that zeros fold
                 continue
-            inputs = self._inputs(read.shape)
+            inputs = graph.inputs(read.shape)
             self._raw[name] = inputs[()]
             if inputs.size and not name.startswith("test "):
                 shaped = inputs if read.columns else inputs.ravel()
@@ -47,16 +50,11 @@ class Lowering:
             if self._point.is_interpolated(name) and local.definition.kind != "output":
                 for variant in use.variants:
                     parts = self._expressions[key(name, variant)]
-                    self._variables[key(name, variant)] = [self._inputs(x.shape) for x in parts]
+                    self._variables[key(name, variant)] = [graph.inputs(x.shape) for x in parts]
         history = local.definition.history if local.definition.update else {}
-        self._held = {name: self._inputs(initial.shape)[()] for name, initial in history.items()}
+        self._held = {name: graph.inputs(initial.shape)[()] for name, initial in history.items()}
         self.traced: Traced | None = None
         self._form: Form | None = None
-
-    def _inputs(self, shape: tuple[int, ...]) -> np.ndarray:
-        inputs = np.empty(shape, object)
-        inputs.flat = [self._graph.input() for _ in range(inputs.size)]
-        return inputs
 
     def _nodes(self, values: Any) -> list[Node]:
         return [self._graph.node(x) for x in flat(values)]
@@ -97,12 +95,16 @@ class Lowering:
         groups += [Group(local.internal_size, range(0))] if local.internal_size else []
         total = substitute([energy * weight], traced.updates | traced.zero_tests)
         self.traced = traced
+        operations = size([energy, *traced.updates.values()])
+        work = operations * sum(group.components * group.jet for group in groups)
+        loops = local.definition.per_element and work > _LARGEST_UNROLLED[self._quick]
         self._form = self._make_form(
             {name: traced.in_reads(nodes) for name, nodes in history.items()},
             energy=traced.in_reads(total)[0],
             groups=groups,
-            derive=partial(traced.derivatives, self._quick),
-            recipe=traced.recipe(self._quick),
+            optimise=2 if work < _LARGEST_FULLY_OPTIMISED else None,
+            derive=partial(traced.derivatives, loops),
+            recipe=traced.recipe(loops),
             roots=traced.roots,
             variables=traced.inputs,
         )

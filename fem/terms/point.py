@@ -55,7 +55,7 @@ class Point:
         return jets @ np.reshape(values, (-1, use.field.components))
 
     def _argument(self, request: Request, variables: Variables) -> Any:
-        local, (name, variant, order) = self._local, request
+        local, (name, variant, _) = self._local, request
         if name in local.uses:
             return self._field(request, variables[key(name, variant)])
         if name in local.parameters and local.parameters[name].layout == "static":

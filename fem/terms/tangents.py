@@ -12,8 +12,6 @@ from fem.kernel import Derivatives
 from fem.terms.local import INTERNAL, Local, key
 from fem.terms.point import Variables
 
-# Past this many operations in the forces times unknowns, a tangent is a loop over directions.
-_LARGEST_UNROLLED = {False: 150_000, True: 15_000}
 _LARGEST_CHECKED_FOR_LINEARITY = 2_000
 
 
@@ -69,10 +67,10 @@ class Traced:
         tests = flat([inputs for name, inputs in self.raw.items() if name.startswith("test ")])
         return [*self._meanings, *self.updates, *tests]
 
-    def recipe(self, quick: bool) -> str:
+    def recipe(self, loops: bool) -> str:
         local = self.local
         uses = [(use.variants, use.order, use.field.additive) for use in local.uses.values()]
-        return repr((local.definition.kind, local.varied, uses, quick))
+        return repr((local.definition.kind, local.varied, uses, loops))
 
     def _coordinates(self, name: str, variant: str) -> list[Node]:
         """The inputs that a field is differentiated in. Nodal ones go component by component."""
@@ -101,7 +99,7 @@ class Traced:
             block = np.zeros((len(own), self._spans[INTERNAL].stop), object)
             if use is not None and own and not use.kind(variant).additive:
                 values = self.raw[key(name, variant)]
-                steps = np.array([self.energy.graph.input() for _ in span], object)
+                steps = self.energy.graph.inputs(len(span))
                 moved = use.field.perturb(values, steps.reshape(-1, len(values)).T)
                 block[:, span] = jacobian(flat(moved.T), steps)
             elif own:
@@ -151,7 +149,7 @@ class Traced:
 
     @cached_property
     def _direction(self) -> np.ndarray:
-        return np.array([self.energy.graph.input() for _ in self._flux], object)
+        return self.energy.graph.inputs(len(self._flux))
 
     @cached_property
     def is_hessian(self) -> bool:
@@ -167,16 +165,16 @@ class Traced:
         turning = any(not use.field.additive for use in self.local.unknown_uses.values())
         return self.is_hessian and not (turning and self.local.varied == "")
 
-    def derivatives(self, quick: bool, with_tangent: bool) -> Derivatives:
+    def derivatives(self, loops: bool, with_tangent: bool) -> Derivatives:
         flux, (inputs, seeds), pull = self._flux, self._columns, self._pull_back()
         weighted = pull * self.weight
         forces = _product(np.array([flux], object), weighted)[0]
         if not with_tangent:
             return Derivatives(self._finished(forces), None)
-        if self.local.definition.per_element and size(flux) * len(flux) > _LARGEST_UNROLLED[quick]:
+        if loops:
             column = jacobian(flux, inputs, seeds=_product(seeds, self._direction[:, None]))
-            finished = self._finished(forces), self._finished(column)
-            return Derivatives(*finished, self.is_symmetric, list(self._direction))
+            forces, column = self._finished(forces), self._finished(column)
+            return Derivatives(forces, column, self.is_symmetric, list(self._direction))
         tangent = jacobian(flux, inputs, lower=self.is_symmetric, seeds=seeds)
         if self.is_hessian:
             tangent = np.where(self._mirrored(), tangent.T, tangent)

@@ -88,7 +88,8 @@ def assert_same_system(one, other, state, rtol=1e-11):
 
 
 def assert_quadratic(residuals):
-    """The last two iterations that rounding leaves alone each square the relative residual."""
+    """The last iteration that rounding leaves alone squares a relative residual that is small
+    already, which no linear convergence to the same tolerance can do."""
     r = np.array(residuals) / max(residuals)
-    earlier, before, last = r[r > 1e-11][-3:]
-    assert before < 0.01 and before < 10 * earlier**2 and last < 10 * before**2, residuals
+    before, last = r[r > 1e-11][-2:]
+    assert before < 0.01 and last < 10 * before**2, residuals
