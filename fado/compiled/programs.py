@@ -160,8 +160,8 @@ class Batch:
                 rows.read(first)
             failed = _evaluate(k, self.results, stores, self.failed, values, width)
             for rows in targets:
-                with k.when(failed.any()), k.loop(0, rows.count * width, width) as j:
-                    rows.columns.store(j, k.select(failed, np.nan, rows.columns.load(j, width)))
+                with k.when(failed.any()), k.loop(0, rows.count * width, width) as i:
+                    rows.columns.store(i, k.select(failed, np.nan, rows.columns.load(i, width)))
                 rows.write(first)
 
     def __call__(self, *arguments: Any) -> list[np.ndarray]:
