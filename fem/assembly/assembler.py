@@ -72,18 +72,18 @@ class Assembler:
     def __init__(self, block: Block, compiled: bool) -> None:
         self.block = block
         self.lowering: Lowering | None = None
-        self._form: Form | None = None
+        self.form: Form | None = None
         self._initial_history: Mapping[str, np.ndarray] | None = None
         if compiled:
             try:
-                self.block, self.lowering, self._form = lower(block, Lowering.form)
+                self.block, self.lowering, self.form = lower(block, Lowering.form)
             except Untraceable as why:
                 warn_uncompiled(block, why)
 
     def retrace(self) -> None:
         """Follow any change to the term's functions, or to what they refer to."""
         if self.lowering:
-            self._form = self.lowering.form()
+            self.form = self.lowering.form()
 
     @property
     def is_linear(self) -> bool:
@@ -112,10 +112,10 @@ class Assembler:
         names = [*local.definition.history] + [INTERNAL] * bool(local.internal_size)
         history = {name: np.empty(old[name].shape) for name in names}
         energies = np.empty(len(self.block.topology))
-        if self._form is None:
+        if self.form is None:
             self._add_uncompiled(arrays, history, energies, to)
         else:
-            self._add_compiled(self._form, arrays, history, energies, to)
+            self._add_compiled(self.form, arrays, history, energies, to)
         with np.errstate(all="ignore"):
             energy = float(energies.sum())
         if not np.isfinite(energy):

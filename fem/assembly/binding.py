@@ -13,7 +13,7 @@ from fem.errors import TermError
 from fem.mesh import Mesh, Region
 from fem.mesh.checks import checked_indices, frozen
 from fem.terms.definition import Definition, Requests
-from fem.terms.local import Local, is_curved_solid, key, requests_of
+from fem.terms.local import Local, check_parameters, is_curved_solid, key, requests_of
 from fem.terms.parameters import Parameter, parameter
 
 
@@ -72,9 +72,9 @@ def _by_part(mesh: Mesh, parts: list[Part], name: str, given: Parameter) -> list
     first, count = parts[0], len(given.value)
     are_faces = first.cell is not None and first.cell.dim == mesh.dim - 1
     if count == (whole if first.on_mesh_cells else selected):
-        return [Parameter("cell", given.value[part.numbers]) for part in parts]
+        return [given.take(part.numbers) for part in parts]
     if count == whole and are_faces:
-        return [Parameter("cell", given.value[_owners(mesh, part)[0]]) for part in parts]
+        return [given.take(_owners(mesh, part)[0]) for part in parts]
     options = [f"the mesh has {whole} cells"] if first.on_mesh_cells or are_faces else []
     options += [] if first.on_mesh_cells else [f"on= gives {selected} elements"]
     raise TermError(
@@ -106,8 +106,14 @@ def bind(
         for x, p in parameters.items()
         if x in definition.history
     }
+    tracked = {
+        key(x, "initial" * (x in definition.history)): p.tracked
+        for x, p in parameters.items()
+        if p.tracked is not None
+    }
     parameters = {x: p for x, p in parameters.items() if x not in definition.history}
     requests = requests_of(definition, fields, parameters, part.cell, space)
+    check_parameters(definition, parameters, part.cell, lambda: mesh.points[part.cells])
     topology = _topology(spaces, definition, requests, part)
     topology = next((other for other in known if other.matches(topology)), topology)
     placed = (part.cell, space, part.cells.shape[1], topology.columns, degree, scattered)
@@ -116,7 +122,7 @@ def bind(
     data |= {x: p.value for x, p in parameters.items() if p.layout != "static"}
     if "normal" in local.reads:
         data["normal"] = _end_normals(mesh, part)
-    return Block(name, mesh, local, topology, part.numbers, part.on_mesh_cells, data)
+    return Block(name, mesh, local, topology, part.numbers, part.on_mesh_cells, data, tracked)
 
 
 def _initial(definition: Definition, name: str, given: Parameter) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from fem.assembly.frame import Frame
 from fem.assembly.topology import Topology, same_array
 from fem.mesh import Mesh
-from fem.terms.local import INTERNAL, Local, key
+from fem.terms.local import INTERNAL, Local, key, load_rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class Block:
     on_mesh_cells: bool
     data: Mapping[str, np.ndarray]
     """The reads that never change, and the history's initial values."""
+    tracked: Mapping[str, Any]
+    """The `fado` values behind those of `data` that were given as such."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -59,6 +61,7 @@ class Block:
         local = self.local
         rate = 1.0 if local.definition.kind == "kinetic" else frame.rate
         arrays = {"t": np.array(frame.t), "dt": np.array(frame.dt), "step rate": np.array(rate)}
+        arrays["load rule"] = load_rule(frame.held_load)
         arrays |= {"X": self.mesh.points, "nodal_X": self.mesh.points, **local.rule_data}
         arrays |= {**self.data, **more}
         for name in local.columns:

@@ -26,6 +26,8 @@ class Frame:
     """What is missing is zero."""
     rate: float = 0.0
     """The derivative of the rates in the values."""
+    held_load: float | None = None
+    """The terms' `load_factor` where `t` is time. Otherwise that is `t` itself."""
 
 
 class Evaluation(NamedTuple):

@@ -14,7 +14,7 @@ from fem.assembly.system import System
 from fem.errors import TermError
 from fem.mesh.checks import listing
 from fem.mesh.locate import Locator
-from fem.outputs.pieces import Piece, find_pieces, function_for
+from fem.outputs.pieces import Piece, find_pieces, function_for, named_pieces
 from fem.outputs.recovery import average_at_nodes, extrapolation
 from fem.terms import Term
 from fem.terms.definition import Definition, arguments_of, parse
@@ -47,8 +47,9 @@ class Output:
     ) -> None:
         self._system, self._frame, self._new_history = system, frame, new_history
         self._mesh, self._degree = system.structure.mesh, quadrature
+        named = []
         if isinstance(output, str):
-            output = function_for(output)
+            named, output = named_pieces(system, output, on, term, parameters), function_for(output)
         if not callable(output):
             raise TermError(f"an output is a function or an argument's name, not {output!r}")
         self._definition = Definition(output, "output")
@@ -59,18 +60,18 @@ class Output:
             )
             is_added = any(a.block.local.definition is given for a in system.assemblers)
             term = output if term is None and is_added and not parameters else term
-        self._pieces = find_pieces(system, self._definition, on, term, parameters)
+        self._pieces = named or find_pieces(system, self._definition, on, term, parameters)
 
     def _uses_history(self, piece: Piece) -> bool:
         """Such an output exists only at its term's own quadrature points."""
         if piece.host is None:
             return False
-        host, arguments = piece.host.block.local.definition, arguments_of(self._definition.function)
+        host, arguments = piece.host.block.local.definition, arguments_of(piece.definition.function)
         asked = any(parse(name, host.history) for name in arguments.names)
         return asked or (arguments.takes_rest and bool(host.history))
 
     def _bind(self, piece: Piece, extra: int | None, xi: np.ndarray | None) -> Block:
-        definition, degree, structure = self._definition, self._degree, self._system.structure
+        definition, degree, structure = piece.definition, self._degree, self._system.structure
         if piece.host:
             local = piece.host.block.local
             host = local.definition

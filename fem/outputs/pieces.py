@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from fem.terms.parameters import Parameter, parameter
 class Piece:
     """Elements of one type on which an output has one meaning."""
 
+    definition: Definition
     part: Part
     parameters: dict[str, Parameter]
     host: Assembler | None = None
@@ -30,12 +31,12 @@ class Piece:
     def take(self, chosen: np.ndarray) -> "Piece":
         part = self.part._replace(cells=self.part.cells[chosen], numbers=self.part.numbers[chosen])
         rows = None if self.rows is None else self.rows[chosen]
-        return Piece(part, _taken(self.parameters, chosen), self.host, rows)
+        return Piece(self.definition, part, _taken(self.parameters, chosen), self.host, rows)
 
 
 def _taken(parameters: dict[str, Parameter], rows: np.ndarray) -> dict[str, Parameter]:
     return {
-        name: Parameter("cell", given.value[rows]) if given.layout == "cell" else given
+        name: given.take(rows) if given.layout == "cell" else given
         for name, given in parameters.items()
     }
 
@@ -61,7 +62,7 @@ def find_pieces(
     required = [x for x in missing if x in arguments.required]
     hosts = entries_of(system, term) if term is not None else _hosts(system, required or missing)
     if not hosts:
-        pieces = _with_given(system, binding.select(mesh, definition, on), given)
+        pieces = _with_given(system, definition, binding.select(mesh, definition, on), given)
         return _where_defined(system, definition, pieces, on is None)
 
     if on is None:
@@ -72,7 +73,7 @@ def find_pieces(
         wanted = binding.select(mesh, hosts[0].block.local.definition, on)
         pairs = [(host, _rows_among(host, part)) for part in wanted for host in hosts]
         pairs = [(host, rows) for host, rows in pairs if len(rows)]
-    pieces: list[Piece] = []
+    pieces = []
     for host, rows in pairs:
         block = host.block
         part = Part(block.topology.cell, block.topology.cells, block.numbers, block.on_mesh_cells)
@@ -84,7 +85,7 @@ def find_pieces(
             if x not in given
             and (x in asked or arguments.takes_rest and x in block.local.parameters)
         }
-        piece = Piece(part, borrowed, host, np.arange(len(part.cells)))
+        piece = Piece(definition, part, borrowed, host, np.arange(len(part.cells)))
         piece = piece if len(rows) == len(part.cells) else piece.take(rows)
         if (piece := _without_repeats(piece, pieces, definition, required)).part.cells.size:
             pieces.append(piece)
@@ -92,30 +93,45 @@ def find_pieces(
         len(p.cells) for p in wanted
     ):
         if term is None and not pieces and not required:
-            return _with_given(system, wanted, given)
+            return _with_given(system, definition, wanted, given)
         what = f"has {', '.join(map(repr, required))}" if required else "is the one named"
         raise TermError(
             f"no term that {what} acts on all of the selection; pass the parameters to"
             f" {definition.label}, or select less"
         )
-    own = _with_given(system, [piece.part for piece in pieces], given)
-    return [Piece(p.part, p.parameters | o.parameters, p.host, p.rows) for p, o in zip(pieces, own)]
+    own = _with_given(system, definition, [piece.part for piece in pieces], given)
+    return [replace(p, parameters=p.parameters | o.parameters) for p, o in zip(pieces, own)]
 
 
-def _with_given(system: System, parts: list[Part], given: dict[str, Any]) -> list[Piece]:
+def named_pieces(system: System, name: str, on: Any, term: Any, given: dict) -> list[Piece]:
+    """For an output that terms offer by name, each in its own way; none if no term does."""
+    hosts = system.assemblers if term is None else entries_of(system, term)
+    hosts = [host for host in hosts if name in host.block.local.definition.outputs]
+    pieces: list[Piece] = []
+    for entry, own in {host.block.name: host.block.local.definition for host in hosts}.items():
+        output = Definition(own.outputs[name], "output")
+        for piece in find_pieces(system, output, None, entry, given):
+            if on is not None and piece.host:
+                wanted = binding.select(system.structure.mesh, own, on)
+                piece = piece.take(np.concatenate([_rows_among(piece.host, x) for x in wanted]))
+            _without_repeats(piece, pieces, output, [name])
+            pieces += [piece] if len(piece.part.cells) else []
+    if hosts and not pieces:
+        raise TermError(f"no term that offers {name!r} acts on the selection")
+    return pieces
+
+
+def _with_given(
+    system: System, definition: Definition, parts: list[Part], given: dict[str, Any]
+) -> list[Piece]:
     by_part = binding.parameters_by_part(system.structure.mesh, parts, given)
-    return [Piece(part, parameters) for part, parameters in zip(parts, by_part)]
+    return [Piece(definition, part, parameters) for part, parameters in zip(parts, by_part)]
 
 
 def _offered(host: Assembler) -> dict[str, Parameter]:
     """A term's parameters, its defaults among them."""
     local = host.block.local
-    defaults = {
-        p.name: parameter(p.name, p.default)
-        for function in local.definition.functions
-        for p in inspect.signature(function).parameters.values()
-        if p.default is not p.empty
-    }
+    defaults = {name: parameter(name, value) for name, value in local.definition.defaults.items()}
     return defaults | dict(local.parameters)
 
 
@@ -174,7 +190,7 @@ def _where_defined(
     unknowns = system.unknowns
     asked = (parse(x, unknowns.active) for x in arguments_of(definition.function).names)
     partial = {r.name for r in asked if r and (unknowns.first_rows[r.name] < 0).any()}
-    kept = []
+    kept: list[Piece] = []
     for piece in pieces:
         defined = np.ones(len(piece.part.cells), bool)
         for name in partial:

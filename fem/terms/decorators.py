@@ -49,6 +49,7 @@ def _term(
     internal: Mapping[str, Any] | None = None,
     nodes: Mapping[str, Any] | None = None,
     check: Callable[..., Any] | None = None,
+    outputs: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Any:
     def decorate(function: Callable[..., Any]) -> Term:
         if not callable(function):
@@ -64,7 +65,9 @@ def _term(
             raise TermError(f"nodes= is for elements, and {describe(function)} is a density")
         places = {name: tuple(np.ravel(picked).tolist()) for name, picked in (nodes or {}).items()}
         own = _initial(history), update, _initial(internal)
-        return Term(Definition(function, kind, per_element, *own, places, check))
+        return Term(
+            Definition(function, kind, per_element, *own, places, check, dict(outputs or {}))
+        )
 
     return decorate if function is None else decorate(function)
 
@@ -79,7 +82,8 @@ def density(function: Callable[..., Any] | None = None, /, **options: Any) -> An
     `history={name: initial}` and `update=f` give it variables that remember the past: `f` takes
     `old_<name>` and returns {name: new}. `internal={name: initial}` gives each element unknowns
     of its own, which are condensed. `check=f` is called with the parameters that it names when
-    the term is added, and raises a `ValueError` for bad ones.
+    the term is added, and raises a `ValueError` for bad ones. `outputs={name: f}` lets a state
+    give `f` by that name wherever the term acts.
     """
     return _term("energy", False, function, **options)
 

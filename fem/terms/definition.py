@@ -14,7 +14,7 @@ Kind = Literal["energy", "residual", "kinetic", "output"]
 
 ORDERS = {"grad": 1, "hess": 2}
 VARIANTS = ("dot", "old", "test")
-BUILT_INS = ("X", "t", "dt", "normal", "xi", "nodal_X")
+BUILT_INS = ("X", "t", "dt", "load_factor", "normal", "xi", "nodal_X")
 
 
 class Request(NamedTuple):
@@ -83,6 +83,7 @@ class Definition:
     internal: Mapping[str, np.ndarray] = field(default_factory=dict)
     nodes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     check: Callable[..., Any] | None = None
+    outputs: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

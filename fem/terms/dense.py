@@ -11,7 +11,15 @@ from fem.errors import NotFiniteError, TermError
 from fem.fields import Field, as_field
 from fem.rotations import Rotation, are_rotations
 from fem.terms.definition import BUILT_INS, Definition, arguments_of, parse
-from fem.terms.local import INTERNAL, Local, is_curved_solid, key, requests_of
+from fem.terms.local import (
+    INTERNAL,
+    Local,
+    check_parameters,
+    is_curved_solid,
+    key,
+    load_rule,
+    requests_of,
+)
 from fem.terms.parameters import Parameter, numbers, parameter
 from fem.terms.uncompiled import Element
 
@@ -42,8 +50,9 @@ def derive(
         if given.whole is not None:
             parameters[name] = Parameter("static", given.whole)
     requests = requests_of(definition, kinds, parameters, shape, X.shape[1])
+    check_parameters(definition, parameters, shape, lambda: X[None])
 
-    data: dict[str, Any] = {"X": X, "nodal_X": X, "t": t, "dt": dt}
+    data: dict[str, Any] = {"X": X, "nodal_X": X, "t": t, "dt": dt, "load rule": load_rule(None)}
     data["step rate"] = 1.0 if definition.kind == "kinetic" else 1 / dt
     columns = {}
     for name, kind in kinds.items():

@@ -64,6 +64,11 @@ def is_curved_solid(points: np.ndarray, cell: CellType | None, cells: np.ndarray
     return is_candidate and cell is not None and is_curved(points, cell.name, cells)
 
 
+def load_rule(held: float | None) -> np.ndarray:
+    """The (a, b) of load_factor = a t + b."""
+    return np.array([1.0, 0.0] if held is None else [0.0, held])
+
+
 def requests_of(
     definition: Definition,
     fields: Mapping[str, Field],
@@ -71,7 +76,7 @@ def requests_of(
     cell: CellType | None,
     space: int,
 ) -> Requests:
-    built_ins = ["X", "t", "dt"]
+    built_ins = ["X", "t", "dt", "load_factor"]
     if cell is not None and not definition.per_element:
         built_ins += ["xi", "nodal_X"] + ["normal"] * (cell.dim == space - 1)
     nodal = [name for name, given in parameters.items() if given.layout == "node"]
@@ -85,20 +90,27 @@ def requests_of(
         raise TermError(f"{definition.label} takes no field; the fields are {', '.join(fields)}")
     if definition.internal and definition.kind == "energy" and "dot" in variants:
         raise TermError(f"{definition.label} has internal unknowns; put its rates in another term")
-    if definition.check:
-        _check_parameters(definition, definition.check, parameters)
     return requests
 
 
-def _check_parameters(
-    definition: Definition, check: Callable[..., Any], parameters: Mapping[str, Parameter]
+def check_parameters(
+    definition: Definition,
+    parameters: Mapping[str, Parameter],
+    cell: CellType | None,
+    positions: Callable[[], np.ndarray],
 ) -> None:
+    """Call a term's own `check`, with what it asks for."""
+    check = definition.check
+    if check is None:
+        return
     values = definition.defaults | {name: given.value for name, given in parameters.items()}
     wanted = arguments_of(check)
+    values |= {"cell": cell.name if cell else None} if "cell" in wanted.names else {}
+    values |= {"X": positions()} if "X" in wanted.names else {}
     try:
         check(**{x: v for x, v in values.items() if wanted.takes_rest or x in wanted.names})
     except ValueError as error:
-        raise TermError(f"{definition.label} has a bad parameter: {error}") from error
+        raise TermError(f"{definition.label} cannot be used so: {error}") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,6 +243,7 @@ class Local:
     def reads(self) -> dict[str, Read]:
         definition = self.definition
         reads = {name: Read("uniform", ()) for name in ("t", "dt", "step rate")}
+        reads["load rule"] = Read("uniform", (2,))
         for name, use in self.uses.items():
             for variant in use.variants:
                 width = math.prod(use.kind(variant).site_shape)

@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fado.core import holds_values
 from fem.errors import TermError
+from fem.tracking import NotDifferentiableError, alive, split
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,21 +18,31 @@ class Parameter:
     value: Any
     whole: int | None = None
     """The value, if it was a Python integer, which a term may need as a count or an index."""
+    tracked: Any = None
+    """The `fado` value of which `value` holds the numbers, if it was given as one."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one cell's or node's value."""
         return self.value.shape if self.layout == "uniform" else self.value.shape[1:]
 
+    def take(self, rows: np.ndarray) -> "Parameter":
+        """Some of the rows."""
+        tracked = alive(self.tracked)
+        chosen = None if tracked is None else tracked[rows]
+        return Parameter(self.layout, self.value[rows], tracked=chosen)
+
 
 def per_cell(values: Any) -> Parameter:
     """A parameter with one row for each cell of the mesh, or of the connectivity in `on=`."""
-    return Parameter("cell", _rows(values, "per_cell"))
+    values, tracked = split(values)
+    return Parameter("cell", _rows(values, "per_cell"), tracked=tracked)
 
 
 def per_node(values: Any) -> Parameter:
     """A parameter with one row for each node of the mesh. It arrives like a field."""
-    return Parameter("node", _rows(values, "per_node"))
+    values, tracked = split(values)
+    return Parameter("node", _rows(values, "per_node"), tracked=tracked)
 
 
 def parameter(name: str, value: Any) -> Parameter:
@@ -40,11 +52,16 @@ def parameter(name: str, value: Any) -> Parameter:
     if not _is_numeric(value):
         return Parameter("static", value)
     whole = int(value) if isinstance(value, int | np.integer) else None
-    return Parameter("uniform", numbers(value, f"the parameter {name!r}"), whole)
+    value, tracked = split(value)
+    return Parameter("uniform", numbers(value, f"the parameter {name!r}"), whole, tracked)
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
-    """A private, read-only float64 copy, which holds no NaN."""
+    """A private, read-only float64 copy, which holds no NaN. A derivative is refused, not dropped."""
+    if holds_values(values):
+        values, tracked = split(values)
+        if tracked is not None:
+            raise NotDifferentiableError(f"derivatives in {what} are not covered")
     return _refuse_nan(_floats(values, what), what)
 
 

@@ -68,6 +68,8 @@ class Point:
                 start += initial.size
             values = self._raw[key(INTERNAL, variant)][start : start + initial.size]
             return np.reshape(values, initial.shape)[()]
+        if name == "load_factor":
+            return self._raw["load rule"][0] * self._raw["t"] + self._raw["load rule"][1]
         if name == "normal" and name not in self._raw:
             return self.geometry.normal
         return self._raw["rule xi" if name == "xi" else key(name, variant)]
