@@ -88,17 +88,24 @@ def trunc(x: Any) -> Any:
 
 @handles(np.power, np.float_power)
 def power(x: Any, p: Any) -> Any:
-    if type(x) is Value and x.links and "square" in x.links and type(p) is np.float64:
-        if p >= 2:  # smooth at zero, which the root inside a norm is not
-            return x.links["square"].__copy__() if p == 2 else x.links["square"] ** (p / 2)
+    if type(p) is np.float64 and p >= 2:
+        if p == 2:
+            return square(x)
+        if x.links and "square" in x.links:
+            return x.links["square"] ** (p / 2)
     return rules.power(x, p)
+
+
+@handles(np.square)
+def square(x: Any) -> Any:
+    if x.links and "square" in x.links:  # smooth at zero, which the root inside a norm is not
+        return x.links["square"].__copy__()
+    return rules.square(x)
 
 
 @handles(np.multiply)
 def multiply(a: Any, b: Any) -> Any:
-    if a is b and a.links and "square" in a.links:
-        return a.links["square"].__copy__()
-    return rules.multiply(a, b)
+    return square(a) if a is b else rules.multiply(a, b)
 
 
 def root_of(square: Any) -> Any:
@@ -190,7 +197,6 @@ HANDLERS.update(
         np.copysign: lambda a, b: abs(a) * rules.where(less(b, 0.0), -1.0, 1.0),
         np.fmax: lambda a, b: rules.where(either(_not_below(a, b), isnan(b)), a, b),
         np.fmin: lambda a, b: rules.where(either(_not_below(b, a), isnan(b)), a, b),
-        np.square: lambda x: multiply(x, x),
         np.reciprocal: lambda x: 1.0 / x,
         np.exp2: lambda x: 2.0**x,
         np.log2: lambda x: np.log(x) / _LN2,

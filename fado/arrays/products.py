@@ -100,7 +100,9 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = None) -> Any:
                 sizes[c] = n
             elif n not in (1, sizes[c]):
                 raise ValueError(f"einsum: an axis is {sizes[c]} long here and {n} long there")
-    pending = [(linear.broadcast_to(x, tuple(map(sizes.__getitem__, t))), t) for x, t in zip(arrays, terms)]
+    pending = [
+        (linear.broadcast_to(x, tuple(map(sizes.__getitem__, t))), t) for x, t in zip(arrays, terms)
+    ]
 
     def step(i: int, j: int) -> tuple[float, int, int, str]:
         rest = out + "".join(t for k, (_, t) in enumerate(pending) if k not in (i, j))

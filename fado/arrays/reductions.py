@@ -26,7 +26,7 @@ def _kept(x: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
 @handles(np.sum)
 def sum_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = operand(a)
-    axes = _axes(axis, len(a.shape))
+    axes = tuple(range(len(a.shape))) if axis is None else _axes(axis, a.ndim)
     out = linear.total(a, axes=axes)
     return _kept(out, a.shape, axes) if keepdims else out
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fado.core import bulk
 from fado.core.primitive import Linear, Primitive
 
 Shape = tuple[int, ...]
@@ -21,7 +22,7 @@ ALL = slice(None)
 
 
 def has_arrays(index: Index) -> bool:
-    return any(type(item) is np.ndarray for item in index)
+    return np.ndarray in map(type, index)
 
 
 def add_at(total: np.ndarray, index: Index, x: Any) -> None:
@@ -64,6 +65,8 @@ def _broadcast(x: Any, shape: Shape) -> np.ndarray:
 
 
 def _spread(cotangent: Any, position: int, shapes: list[Shape], axes: Shape) -> Any:
+    if type(cotangent) is np.float64 and axes:
+        return _broadcast(cotangent, shapes[0])
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(shapes[0]))
     return broadcast(reshape(cotangent, shape=kept), shape=shapes[0])
 
@@ -185,11 +188,13 @@ def _contraction(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[[An
     )
     made = batch + rows + columns
     shape, axes = [sizes[c] for c in made], [made.index(c) for c in out]
-    product = np.multiply if a_matrices[-1] == 1 else np.matmul
+    product: Any = np.multiply if a_matrices[-1] == 1 else np.matmul
+    large = math.prod(shape) >= bulk.LARGE
 
     def run(a: Any, b: Any) -> Any:
         a, b = a.transpose(a_axes).reshape(a_matrices), b.transpose(b_axes).reshape(b_matrices)
-        return product(a, b).reshape(shape).transpose(axes)[()]
+        out = bulk.empty(grouped(rows, columns)) if large and a.dtype == b.dtype == float else None
+        return product(a, b, out).reshape(shape).transpose(axes)[()]
 
     return run
 

@@ -13,7 +13,7 @@ import numpy as np
 from fado.core import linear
 from fado.core.errors import unsupported_error
 from fado.core.linear import ALL, Index
-from fado.core.primitive import CONSTANT, Linear, unwrap
+from fado.core.primitive import CONSTANT, Linear, bind, unwrap
 from fado.core.value import HANDLERS, Value, handles, operand, snapshot
 
 _LASTING_LINKS = ("base", "views", "watchers")
@@ -21,7 +21,7 @@ _LASTING_LINKS = ("base", "views", "watchers")
 
 def view(x: Any, step: Linear, **params: Any) -> Any:
     """`step(x)`, sharing later assignments with `x`."""
-    out = step(x, **params)
+    out = bind(step, (x,), params)
     if type(out) is Value and out.shape and x.shape:
         out.links = {"base": (x, step, params)}
         if x.links is None:
@@ -117,6 +117,8 @@ def _index_item(item: Any) -> Any:
 
 @handles("getitem")
 def getitem(x: Value, index: Any) -> Any:
+    if type(index) is int or type(index) is slice:
+        return view(x, linear.getitem, index=(index,))
     index, flat = _normalise(index, x.shape)
     if flat:
         x = linear.reshape(x, shape=(x.size,))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fado.core import bulk
 from fado.core.errors import unsupported_error
 
 if TYPE_CHECKING:
@@ -273,4 +274,4 @@ def snapshot(x: Any) -> Any:
     """`x` as it is now, whatever is assigned to it later."""
     if type(x) is Value:
         return x.primal.copy() if x.tag.constant else x.__copy__()
-    return x.copy("K") if isinstance(x, np.ndarray) else x
+    return bulk.copy(x) if isinstance(x, np.ndarray) else x

@@ -11,11 +11,29 @@ from typing import Any
 
 import numpy as np
 
+from fado.core import bulk
 from fado.core.errors import UndefinedDerivativeError, user_line
 from fado.core.primitive import Args, Elementwise, Interpreter, lean
 from fado.core.value import Value, plain
-from fado.rules.elementwise import both, either, equal, where
+from fado.rules.elementwise import (
+    ELEMENTWISE,
+    add,
+    both,
+    either,
+    equal,
+    multiply,
+    negative,
+    subtract,
+    where,
+)
 
+# The primitives whose partials cost nothing to find.
+ARITHMETIC: dict[Elementwise, np.ufunc] = {
+    add: np.add,
+    subtract: np.subtract,
+    negative: np.negative,
+    multiply: np.multiply,
+}
 _GROWING = ("exp", "expm1", "sinh", "cosh")
 
 
@@ -28,12 +46,30 @@ class _Suspects(threading.local):
 suspects = _Suspects()
 
 
-def is_finite(x: Any) -> bool:
+def is_finite(x: Any) -> Any:
     """Whether plain numbers are all finite. Huge ones may count as infinite."""
     if type(x) is not np.ndarray:
         return -math.inf < x < math.inf
     flat = x.ravel("K")
-    return bool(np.vdot(flat, flat) < math.inf)
+    return np.vdot(flat, flat) < math.inf
+
+
+def large_shape(primitive: Elementwise, args: Args) -> tuple[int, ...] | None:
+    """The result's shape, if it is large and can be found in blocks: a user's rule may not be."""
+    for x in args:
+        if type(x) is np.ndarray and x.size >= bulk.LARGE:
+            break
+    else:
+        return None
+    by_columns = x.flags.f_contiguous and not x.flags.c_contiguous
+    if by_columns or Value in map(type, args) or ELEMENTWISE.get(primitive.name) is not primitive:
+        return None
+    return np.broadcast(*args).shape
+
+
+def arithmetic(primitive: Elementwise, args: Args, shape: tuple[int, ...]) -> np.ndarray:
+    """One of `ARITHMETIC` on large plain arrays."""
+    return ARITHMETIC[primitive](*args, bulk.empty(shape))
 
 
 def probe_weights(start: int, count: int) -> np.ndarray:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fado.core import linear
+from fado.core import bulk, linear
 from fado.core.errors import unsupported_error
 from fado.core.primitive import Args, Elementwise, Linear, Opaque, Params, Primitive
 from fado.core.value import Value, operand
-from fado.modes.base import Differentiator, probe_weights, sparse_mask
-from fado.rules.elementwise import MINUS_ONE, ONE, both, either, equal, where
+from fado.modes.base import Differentiator, arithmetic, large_shape, probe_weights, sparse_mask
+from fado.rules.elementwise import MINUS_ONE, ONE, add, both, either, equal, subtract, where
 
 
 class Dual(Differentiator):
@@ -32,9 +32,12 @@ class Dual(Differentiator):
 
     def elementwise(self, primitive: Elementwise, args: Args) -> Any:
         primals = [x.primal if type(x) is Value and x.tag is self else x for x in args]
-        out = primitive(*primals)
         if primitive is where:
-            return self._select(args, out)
+            return self._select(args, where(*primals))
+        large = not self.lead and large_shape(primitive, primals)
+        if large and (result := self._in_blocks(primitive, args, primals, large)) is not None:
+            return result
+        out = primitive(*primals)
         shape = out.shape
         tangent = None
         masked = self.overflowed
@@ -58,6 +61,31 @@ class Dual(Differentiator):
         if shape:
             tangent = linear.broadcast_to(tangent, self.lead + shape)
         return self.settled(args, out, tangent) if masked else Value(self, out, tangent)
+
+    def _in_blocks(self, primitive: Elementwise, args: Args, primals: Args, shape: Any) -> Any:
+        """The same for large arrays, or None unless they are plain and nothing is masked."""
+        own = [(x, rule) for x, rule in zip(args, primitive.partials) if self.owns(x)]
+        if self.overflowed or any(
+            type(x.part) is Value or x.still is not None or rule is None for x, rule in own
+        ):
+            return None
+        if primitive in (add, subtract) and len(own) == 2:
+            parts = [x.part for x in args]
+            return Value(self, *[arithmetic(primitive, each, shape) for each in (primals, parts)])
+        if primitive is add or (primitive is subtract and self.owns(args[0])):
+            tangent = linear.broadcast_to(own[0][0].part, shape)
+            return Value(self, arithmetic(primitive, primals, shape), tangent)
+
+        def block(*pieces: Any) -> tuple[Any, Any]:
+            points, tangents = pieces[: len(args)], pieces[len(args) :]
+            out = primitive.impl(*points)
+            terms = [rule(out, *points) * t for (_, rule), t in zip(own, tangents)]
+            return out, sum(terms[1:], terms[0])
+
+        out, tangent = bulk.blockwise(block, [*primals, *[x.part for x, _ in own]], shape, 2)
+        if not primitive.regular:
+            self.watch(primitive, primals, out, tangent)
+        return Value(self, out, tangent)
 
     def settled(self, args: Args, out: Any, part: Any) -> Value:
         """An elementwise result, with the entries marked that cannot move."""

@@ -18,7 +18,7 @@ from fado.core import linear
 from fado.core.errors import unsupported_error
 from fado.core.primitive import Args, Elementwise, Interpreter, lean
 from fado.core.value import Value, plain
-from fado.rules.elementwise import add, divide, multiply, negative, power, subtract, where
+from fado.rules.elementwise import add, divide, multiply, negative, power, square, subtract, where
 
 Step = Callable[[int], None]
 
@@ -83,6 +83,8 @@ class Recurrences(Interpreter):
         return self.known[key][0]
 
     def _define(self, primitive: Elementwise, args: Args) -> Value:
+        if primitive is square:
+            return multiply(args[0], args[0])
         if primitive is power and isinstance(args[1], float) and args[1] >= 1:
             if args[1].is_integer():  # by products, which need no division by the base
                 return self._product_power(args[0], int(args[1]))
@@ -174,5 +176,5 @@ class Recurrences(Interpreter):
         if n == 1:
             return x
         half = self._product_power(x, n // 2)
-        square = multiply(half, half)
-        return multiply(square, x) if n % 2 else square
+        even = multiply(half, half)
+        return multiply(even, x) if n % 2 else even

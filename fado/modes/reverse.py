@@ -1,15 +1,23 @@
 """Reverse mode. A Value's `part` is its place on a flat tape, which a loop sweeps backwards."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
-from fado.core import linear
+from fado.core import bulk, linear
 from fado.core.errors import unsupported_error
 from fado.core.primitive import Args, Elementwise, Linear, Opaque, Params, Primitive
 from fado.core.value import Value, plain, snapshot
-from fado.modes.base import Differentiator, has_nan, probe_weights
+from fado.modes.base import (
+    ARITHMETIC,
+    Differentiator,
+    arithmetic,
+    has_nan,
+    large_shape,
+    probe_weights,
+)
 from fado.modes.dual import Dual, fitted
 from fado.rules.elementwise import MINUS_ONE, ONE, equal, less, where
 
@@ -36,26 +44,43 @@ class Reverse(Differentiator):
         if primitive is where:
             return self.apply(primitive, args, {})
         primals = [x.primal if type(x) is Value and x.tag is self else x for x in args]
-        out = primitive(*primals)
+        large = large_shape(primitive, primals)
+        if large and primitive not in ARITHMETIC:
+            out, rules = self._in_blocks(primitive, args, primals, large)
+        else:
+            out = arithmetic(primitive, primals, large) if large else primitive(*primals)
+            rules = primitive.partials
         parents = []
-        for x, rule in zip(args, primitive.partials):
+        for x, rule in zip(args, rules):
             if type(x) is Value and x.tag is self:
                 if rule is None:
                     raise unsupported_error(f"{primitive.name} in its order")
                 partial = rule(out, *primals)
                 if not primitive.regular:
                     self.watch(primitive, primals, out, partial)
-                elif partial.shape and (partial is args[0] or partial is args[-1]):
-                    partial = snapshot(partial)
+                if type(partial) is not np.float64 and (partial is args[0] or partial is args[-1]):
+                    partial = snapshot(partial)  # a constant, which its owner may yet change
                 parents.append((x.part, x.shape, partial))
         tape = self.tape
         saturated = self.saturated(args, out) if self.overflowed else None
         tape.append((primitive, out.shape, tuple(parents), saturated))
         return Value(self, out, len(tape) - 1)
 
+    def _in_blocks(self, primitive: Elementwise, args: Args, primals: Args, shape: Any) -> Any:
+        """The result for large arrays, and rules that hand over partials found along with it."""
+        wanted = [rule for x, rule in zip(args, primitive.partials) if self.owns(x) and rule]
+
+        def block(*points: Any) -> list[Any]:
+            out = primitive.impl(*points)
+            return [out, *[rule(out, *points) for rule in wanted]]
+
+        out, *partials = bulk.blockwise(block, primals, shape, 1 + len(wanted))
+        return out, [rule and (lambda *_: partials.pop(0)) for rule in primitive.partials]
+
     def apply(self, primitive: Primitive, args: Args, params: Params) -> Any:
-        out = primitive(*self.primals(args), **params)
-        parents = [(x.part, x.shape, i) for i, x in enumerate(args) if self.owns(x)]
+        primals = self.primals(args)
+        out = primitive(*primals, **params)
+        parents = [(x.part, x.shape, i) for i, x in enumerate(args) if x is not primals[i]]
         data: Any
         if primitive is where:
             data = snapshot(args[0])
@@ -106,6 +131,9 @@ def pull(tape: list[Step], seeds: list[tuple[int, Any]], places: list[int]) -> l
     return _CarefulSweep(tape).run(seeds, places)
 
 
+_place = operator.itemgetter(0)
+
+
 def _is_known(x: Any) -> bool:
     return type(x) is not Value or (isinstance(x.tag, Dual) and _is_known(x.primal))
 
@@ -126,11 +154,13 @@ class _Sweep:
         for place, seed in seeds:
             self.add(place, seed)
         tape, cotangents = self.tape, self.cotangents
-        for place in range(max((place for place, _ in seeds), default=0), -1, -1):
+        for place in range(max(seeds, key=_place)[0] if seeds else -1, -1, -1):
             cotangent = cotangents[place]
-            if cotangent is not None and tape[place][0] is not None:
-                cotangents[place] = None
-                self.step(place, cotangent, *tape[place])
+            if cotangent is not None:
+                primitive, shape, parents, data = tape[place]
+                if primitive is not None:
+                    cotangents[place] = None
+                    self.step(place, cotangent, primitive, shape, parents, data)
         return [
             np.zeros(tape[p][1])[()] if cotangents[p] is None else cotangents[p] for p in places
         ]
@@ -145,7 +175,7 @@ class _Sweep:
         else:
             term = self.cotangents[place] = total + term
             fresh = True
-        if fresh and type(term) is np.ndarray:
+        if fresh and type(term) is np.ndarray and term.flags.writeable:
             self.owned.add(place)
         elif total is not None:
             self.owned.discard(place)
@@ -154,16 +184,23 @@ class _Sweep:
         self, place: int, ct: Any, primitive: Any, shape: Any, parents: Any, data: Any
     ) -> None:
         if type(primitive) is Elementwise and primitive is not where:
+            large = type(ct) is np.ndarray and ct.size >= bulk.LARGE
             for parent, its_shape, partial in parents:
-                term = ct if partial is ONE else -ct if partial is MINUS_ONE else ct * partial
+                if partial is ONE:
+                    term = ct
+                elif large and type(partial) is not Value:
+                    term = _large_product(ct, partial, place in self.owned and len(parents) == 1)
+                else:
+                    term = -ct if partial is MINUS_ONE else ct * partial
                 if its_shape != shape:
                     term = linear.sum_to(term, its_shape)
-                self.add(parent, term, term is not ct and its_shape == shape)
+                fresh = term is not ct or (len(parents) == 1 and place in self.owned)
+                self.add(parent, term, fresh and its_shape == shape)
         elif primitive is linear.getitem and type(ct) is not Value:
-            self._add_at(*parents[0][:2], data[0]["index"], ct)
+            self._add_at(parents[0][0], parents[0][1], data[0]["index"], ct)
         else:
             for (parent, _, _), term in zip(parents, _pulled(ct, primitive, parents, data)):
-                self.add(parent, term)
+                self.add(parent, term, primitive is linear.contract)
 
     def _add_at(self, place: int, shape: Any, index: Any, term: Any) -> None:
         """In place, so that reading n entries one at a time costs n, not n squared."""
@@ -171,9 +208,17 @@ class _Sweep:
         if type(total) is Value or not shape:
             return self.add(place, linear.scatter(term, index=index, shape=shape)[()])
         if place not in self.owned:
-            total = self.cotangents[place] = np.zeros(shape) if total is None else np.array(total)
+            start, total = total, bulk.empty(shape)
+            total[...] = 0.0 if start is None else start
+            self.cotangents[place] = total
             self.owned.add(place)
         linear.add_at(total, index, term)
+
+
+def _large_product(ct: np.ndarray, partial: Any, in_place: bool) -> np.ndarray:
+    if np.ndim(partial) == 0 and not any(ct.strides):  # a sum's cotangent stays one number
+        return np.broadcast_to(ct.flat[0] * partial, ct.shape)
+    return np.multiply(ct, partial, ct if in_place else bulk.empty(ct.shape))
 
 
 def _pulled(ct: Any, primitive: Any, parents: Any, data: Any) -> list[Any]:

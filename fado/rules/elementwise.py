@@ -106,6 +106,7 @@ where = rule(
     regular=True,
 )
 
+square = rule("square", lambda out, x: 2.0 * x, impl=lambda x: x * x, regular=True)
 sqrt = rule(np.sqrt, lambda out, x: 0.5 / out)
 rule(np.cbrt, lambda out, x: 1.0 / (3.0 * out * out))
 rule(np.exp, lambda out, x: out)

@@ -65,7 +65,8 @@ def _primitive(f: Function, partials: Any, jvp: Any, vjp: Any, keywords: Any) ->
     def partial(rule: Function) -> Function:
         def evaluate(*args: Any) -> Any:
             slope = rule(*args, **keywords)
-            return unwrap(operand(slope)) if isinstance(slope, int | float | Value) else slope
+            numeric = isinstance(slope, int | float | np.ndarray | Value)
+            return snapshot(operand(slope)) if numeric else slope
 
         return evaluate
 

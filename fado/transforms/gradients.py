@@ -45,6 +45,8 @@ def _chosen(f: Function, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Func
 
 def traced_jacobian(f: Function, x: Any) -> tuple[Any, Any] | None:
     """The value and the Jacobian, where a tracer can find them by itself."""
+    if type(x) is np.ndarray and x.dtype != object:
+        return None
     leaves, rebuild_input = trees.flatten(x)
     tags = {leaf.tag for leaf in leaves if type(leaf) is Value and not leaf.tag.constant}
     if len(tags) != 1 or not (tag := tags.pop()).symbolic:

@@ -47,6 +47,8 @@ class Recording:
         self.tape = tag.tape
         argument = self.rebuild_input([tag.variable(leaf) for leaf in self.inputs])
         self.outputs, self.places, self.rebuild_output = evaluate(f, tag, argument)
+        for y in self.outputs:
+            defined(0.0, y)
 
     def value(self) -> Any:
         return self.rebuild_output([trees.result(y) for y in self.outputs])
@@ -55,9 +57,8 @@ class Recording:
         """The inputs' cotangents. None stands for a zero cotangent of a result."""
         seeds = [pair for pair in zip(self.places, cotangents) if pair[0] is not None]
         seeds = [pair for pair in seeds if pair[1] is not None]
-        for y in self.outputs:
-            defined(0.0, y)
-        return [defined(x) for x in pull(self.tape, seeds, list(range(len(self.inputs))))]
+        cotangents = pull(self.tape, seeds, list(range(len(self.inputs))))
+        return [defined(x) for x in cotangents]
 
 
 def push(f: Callable[[Any], Any], tag: Dual, argument: Any) -> tuple[list[Any], list[Any], Rebuild]:

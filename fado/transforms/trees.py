@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fado.core import bulk
 from fado.core.primitive import Expired, Interpreter, detached, escaped_error, unwrap
 from fado.core.value import Value, operand, snapshot
 
@@ -100,7 +101,7 @@ def like(tree: Any, model: Any, what: str) -> list[Any]:
 def result(x: Any) -> Any:
     """`x` as something that the caller may keep and change."""
     if type(x) is np.ndarray:
-        return x.copy() if x.shape else x[()]
+        return bulk.copy(x) if x.shape else x[()]
     return snapshot(x)
 
 
