@@ -3,6 +3,7 @@
 from fado.codegen.builder import Builder
 from fado.codegen.host import lanes, thread_count
 from fado.codegen.kernels import Call, Kernel, kernel
+from fado.codegen.methods import unchecked_function
 from fado.codegen.registers import Array, Register, Variable
 from fado.codegen.threads import run_parallel
 
@@ -17,4 +18,5 @@ __all__ = [
     "lanes",
     "run_parallel",
     "thread_count",
+    "unchecked_function",
 ]

@@ -40,9 +40,22 @@ def _polynomial(x: Register, coefficients: Sequence[float]) -> Register:
     return halves[1] * x + halves[0]
 
 
-def _power_of_two(rounded: Register) -> Register:
-    """``2**n`` from ``n + _ROUNDER``."""
-    return ((rounded.view(np.int64) + 1023) << 52).view(np.float64)
+def _economised(series: Sequence[float], low: float, high: float, length: int) -> list[float]:
+    """A shorter polynomial that is nearly as good on the interval, by Chebyshev's method."""
+    line = np.array([-(high + low), 2]) / (high - low)
+    chebyshev = [np.ones(1), line]
+    while len(chebyshev) < len(series):
+        chebyshev.append(2 * np.convolve(line, chebyshev[-1]) - np.r_[chebyshev[-2], 0, 0])
+    terms = np.array(series)
+    while len(terms) > length:
+        last = chebyshev[len(terms) - 1]
+        terms = (terms - terms[-1] / last[-1] * last)[:-1]
+    return terms.tolist()
+
+
+def _power_of_two(n: Register) -> Register:
+    """Only the lowest bits of ``n`` count."""
+    return ((n + 1023) << 52).view(np.float64)
 
 
 def _except_where(
@@ -61,14 +74,15 @@ def _reduced_exp(x: Register, low: Register | None = None) -> tuple[Register, Re
     r = x - n * _LN2[0] - n * _LN2[1]
     if low is not None:
         r = r + low
-    return rounded, r * r * _polynomial(r, [1 / math.factorial(i) for i in range(2, 14)]) + r
+    series = _economised([1 / math.factorial(i) for i in range(2, 16)], -0.347, 0.347, 11)
+    return rounded, r * r * _polynomial(r, series) + r
 
 
 def _scaled(rounded: Register, x: Register) -> Register:
     """``x * 2**n`` in two steps, so that it overflows and underflows when it should."""
-    n = rounded - _ROUNDER
-    half = n * 0.5 + _ROUNDER
-    return x * _power_of_two(half) * _power_of_two(n - (half - _ROUNDER) + _ROUNDER)
+    n = rounded.view(np.int64)
+    half = (n >> 1) & 0xFFF
+    return x * _power_of_two(half) * _power_of_two(n - half)
 
 
 def _clamp(k: Function, x: Register, low: float, high: float) -> Register:
@@ -82,7 +96,7 @@ def exp(k: Function, x: Register, low: Register | None = None) -> Register:
 
 def _moderate_expm1(x: Register) -> Register:
     rounded, p = _reduced_exp(x)
-    scale = _power_of_two(rounded)
+    scale = _power_of_two(rounded.view(np.int64))
     return scale * p + (scale - 1.0)
 
 
@@ -108,7 +122,7 @@ def _reduced_log(k: Function, x: Register) -> tuple[Register, Register]:
 def log(k: Function, x: Register) -> Register:
     n, f = _reduced_log(k, x)
     s = f / (2.0 + f)
-    tail = s * s * _polynomial(s * s, [2 / i for i in range(3, 23, 2)])
+    tail = s * s * _polynomial(s * s, _economised([2 / i for i in range(3, 27, 2)], 0, 0.0295, 7))
     usual = n * _LN2[0] + (f + (n * _LN2[1] - s * (f - tail)))
     unusual = k.select(x == 0.0, -math.inf, k.select(x < 0.0, math.nan, x))
     return k.select((x > 0.0) & (x < math.inf), usual, unusual)
@@ -166,8 +180,9 @@ def sin_and_cos(k: Function, x: Register) -> tuple[Register, Register]:
     for piece in _HALF_PI:
         r = r - n * piece
     z = r * r
-    sine = r * z * _polynomial(z, [(-1) ** i / math.factorial(2 * i + 1) for i in range(1, 9)]) + r
-    cosine = z * _polynomial(z, [(-1) ** i / math.factorial(2 * i) for i in range(1, 9)]) + 1.0
+    series = [(-1) ** (i // 2) / math.factorial(i) for i in range(22)]
+    sine = r * z * _polynomial(z, _economised(series[3::2], 0, 0.617, 6)) + r
+    cosine = z * _polynomial(z, _economised(series[2::2], 0, 0.617, 7)) + 1.0
     quadrant = rounded.view(np.int64)
     odd = (quadrant << 63) < 0
 

@@ -9,11 +9,13 @@ import numpy as np
 from fado.codegen.registers import BOOL, DOUBLE, INT, Array, Code, Register, Variable, stored_type
 
 _STACK_BYTES = 1 << 19  # scratch beyond this comes from the heap: some threads have 1 MB of stack
-_DATA_OFFSET = object.__basicsize__  # NumPy's ABI puts the data pointer right after the header
+_DATA_OFFSET = object.__basicsize__  # where an array has its data pointer, and a float its value
 
 
 class Function:
     """Writes a function statement by statement. Arguments are declared in order."""
+
+    boxed_floats = False  # whether floats arrive as Python objects, as arrays do
 
     def __init__(self) -> None:
         self.code = Code()
@@ -191,7 +193,7 @@ class Function:
             parameters.append(f"ptr noalias {x.pointer}" if isinstance(x, Array) else x.typed)
             loads.append(f"%p{slot} = getelementptr i64, ptr %block, i64 {slot}")
             source = f"%p{slot}"
-            if isinstance(x, Array):
+            if isinstance(x, Array) or self.boxed_floats:
                 loads.append(f"%o{slot} = load ptr, ptr {source}")
                 source = f"%d{slot}"
                 loads.append(f"{source} = getelementptr i8, ptr %o{slot}, i64 {_DATA_OFFSET}")
@@ -205,8 +207,11 @@ class Function:
                 *self.code.entry,
                 *self.code.lines,
                 *(f"call void @free(ptr {block})" for block in self._heap),
-                f"ret {result.typed}\n}}\ndefine i64 @entry(ptr %block) #0 {{",
-                *loads,
-                f"%result = call i64 @body({', '.join(passed)})\nret i64 %result\n}}\n",
+                f"ret {result.typed}\n}}",
+                *self.entry(loads, f"call i64 @body({', '.join(passed)})"),
             ]
         )
+
+    def entry(self, arguments: list[str], call: str) -> list[str]:
+        header = "define i64 @entry(ptr %block) #0 {"
+        return [header, *arguments, f"%result = {call}", "ret i64 %result\n}"]

@@ -11,7 +11,7 @@ import numpy as np
 from fado.codegen import cache, elf
 from fado.codegen.builder import Builder
 from fado.codegen.host import processor
-from fado.codegen.libraries import scipy_address
+from fado.codegen.libraries import address_of
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 _MAX_LOADED = 1024
@@ -22,14 +22,8 @@ class Kernel:
     """Machine code for one function. Calls release the GIL."""
 
     def __init__(self, signature: str, code: bytes) -> None:
-        words, symbols = (part.split() for part in signature.split(";"))
-        imports = {symbol: scipy_address(symbol) for symbol in symbols}
-        loaded = elf.load(code, imports) if elf.SUPPORTED else None
-        if loaded is None:
-            from fado.codegen import llvm
-
-            loaded = llvm.load(code, imports)
-        self.address, self._memory = loaded
+        self.address, self._memory = load(signature, code)
+        words = signature.partition(";")[0].split()
         self.entry = _ENTRY(self.address)
         self._layout = struct.Struct("".join("d" if word == "double" else "q" for word in words))
         self._checks = [_check(word, position) for position, word in enumerate(words)]
@@ -89,22 +83,37 @@ def kernel(key: str, build: Callable[[Builder], None], optimise: int | None = 2)
     identity = (key, optimise, processor())
     found = _loaded.get(identity)
     if found is None:
-        module = getattr(build, "func", build).__module__  # through functools.partial
-        name = cache.entry_name(f"{optimise} {key}", module.partition(".")[0])
-        content = cache.read(name)
-        if content is None:
-            content = _compile(build, optimise)
-            cache.write(name, content)
-        signature, _, code = content.partition(b"\n")
         if len(_loaded) >= _MAX_LOADED:
             _loaded.clear()
-        found = _loaded[identity] = Kernel(signature.decode(), code)
+        found = _loaded[identity] = Kernel(*fetch(key, build, optimise, Builder))
     return found
 
 
-def _compile(build: Callable[[Builder], None], optimise: int | None) -> bytes:
-    from fado.codegen import llvm
+def fetch(
+    key: str, build: Callable[[Builder], None], optimise: int | None, kind: type[Builder]
+) -> tuple[str, bytes]:
+    """A signature and object code, from the disk or else newly compiled."""
+    module = getattr(build, "func", build).__module__  # through functools.partial
+    name = cache.entry_name(f"{optimise} {key}", module.partition(".")[0])
+    content = cache.read(name)
+    if content is None:
+        from fado.codegen import llvm
 
-    builder = Builder()
-    build(builder)
-    return builder.signature().encode() + b"\n" + llvm.compile_module(builder.module(), optimise)
+        builder = kind()
+        build(builder)
+        code = llvm.compile_module(builder.module(), optimise)
+        content = builder.signature().encode() + b"\n" + code
+        cache.write(name, content)
+    signature, _, code = content.partition(b"\n")
+    return signature.decode(), code
+
+
+def load(signature: str, code: bytes) -> tuple[int, object]:
+    """The address of the code's entry, and the object that keeps it valid."""
+    imports = {symbol: address_of(symbol) for symbol in signature.partition(";")[2].split()}
+    loaded = elf.load(code, imports) if elf.SUPPORTED else None
+    if loaded is None:
+        from fado.codegen import llvm
+
+        loaded = llvm.load(code, imports)
+    return loaded

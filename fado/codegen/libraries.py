@@ -26,7 +26,7 @@ def call_by_lane(k: Function, name: str, args: Sequence[Register]) -> Register:
     symbol, extra = _C_NAMES.get(name), []
     if symbol is None:
         symbol, extra = f"{_SCIPY}{name}.{len(args)}", ["i32 0"]  # Cython's `skip_dispatch`
-        scipy_address(symbol)
+        address_of(symbol)  # fails now if there is none
         k.imports.add(symbol)
     types = ", ".join([DOUBLE] * len(args) + ["i32"] * len(extra))
     k.code.globals[symbol] = f"declare double @{symbol}({types}) nounwind memory(none)"
@@ -38,8 +38,10 @@ def call_by_lane(k: Function, name: str, args: Sequence[Register]) -> Register:
     return k.pack([one([x.lane(j) for x in args]) for j in range(args[0].width)])
 
 
-def scipy_address(symbol: str) -> int:
-    """Where the function of float64 arguments is in this process."""
+def address_of(symbol: str) -> int:
+    """Where a function of Python's, or one of SciPy's on float64, is in this process."""
+    if not symbol.startswith(_SCIPY):
+        return ctypes.cast(ctypes.pythonapi[symbol], ctypes.c_void_p).value or 0
     from scipy.special import cython_special
 
     name, count = symbol.removeprefix(_SCIPY).split(".")

@@ -50,7 +50,7 @@ def compile_module(text: str, optimise: int | None) -> bytes:
     if optimise:
         text = _split_blocks(text)
     machine = _shared_machine(processor(), optimise)
-    attributes = f'attributes #0 = {{ nounwind "tune-cpu"="{llvm.get_host_cpu_name()}" }}'
+    attributes = f'\nattributes #0 = {{ nounwind "tune-cpu"="{llvm.get_host_cpu_name()}" }}'
     with (
         llvm.create_context() as context,
         llvm.parse_assembly(text + attributes, context) as module,

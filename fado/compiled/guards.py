@@ -22,6 +22,7 @@ _CHANGING_MODULES = frozenset(
 )
 _CHANGING_NAMES = frozenset({"open", "input", "eval", "exec", "globals", "__import__"})
 _CHANGING_IN_NUMPY = frozenset({"random", "load", "loadtxt", "genfromtxt", "fromfile", "memmap"})
+_PROBES = frozenset({"getattr", "hasattr", "vars", "__dict__", "AttributeError", "Exception"})
 _CONSTANT = (
     *(int, float, complex, str, bytes, range, slice, types.NoneType, types.EllipsisType),
     *(np.generic, np.dtype, np.ufunc, types.CodeType, Primitive, Interpreter),
@@ -68,6 +69,7 @@ class Guard:
         self.tests: list[str] = []
         self.namespace: dict[str, Any] = {"is_": operator.is_}
         self.objects = list(roots)
+        self._named: dict[int, str] = {}
         self._names: set[str] = set()  # every name and string in the code met so far
         # Modules and classes with the names watched in each, or None for a library's module.
         self._scopes: list[tuple[Any, set[str] | None]] = []
@@ -81,13 +83,15 @@ class Guard:
                     self._visit(x)
             self._watch_scopes()
         for scope, watched in self._scopes:
-            if watched is not None:  # an attribute that is added could hide another
+            # A new attribute can hide a base class's, or be found by code that looks for it.
+            if watched is not None and (isinstance(scope, type) or self._names & _PROBES):
                 absent = self.name(frozenset(self._names - vars(scope).keys()))
                 self.tests.append(f"{self.name(vars(scope))}.keys().isdisjoint({absent})")
+        self.tests = list(dict.fromkeys(self.tests))
         self._all = eval(f"lambda: {' and '.join(self.tests) or True}", self.namespace)
 
     def name(self, x: Any) -> str:
-        name = f"g{len(self.namespace)}"
+        name = self._named.setdefault(id(x), f"g{len(self._named)}")
         self.namespace[name] = x
         return name
 
@@ -115,7 +119,7 @@ class Guard:
 
     def _watch_key(self, mapping: Any, key: str) -> None:
         if key in mapping:
-            self._watch(f"{self.name(mapping)}[{self.name(key)}]", mapping[key])
+            self._watch(f"{self.name(mapping)}[{key!r}]", mapping[key])
         else:
             self.tests.append(f"{self.name(key)} not in {self.name(mapping)}")
 

@@ -10,7 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from fado.codegen import Array, Builder, Register, kernel, lanes, run_parallel, thread_count
+from fado.codegen import (
+    Array,
+    Builder,
+    Register,
+    kernel,
+    lanes,
+    run_parallel,
+    thread_count,
+    unchecked_function,
+)
 from fado.graph import Node, fingerprint, size
 
 _WORK_PER_THREAD = 100_000  # operations: less is quicker than waking a thread
@@ -42,7 +51,7 @@ def _evaluate(
 
 
 def single(inputs: Arrays, outputs: Arrays, failed: Node) -> Any:
-    """A kernel that takes each input, as a number or an array, and then an array for each output.
+    """A function of each input, as a float or an array, and then of an array for each output.
 
     It leaves constant results alone, and returns the flags ``GAVE_NAN`` and ``FAILED``.
     """
@@ -72,7 +81,7 @@ def single(inputs: Arrays, outputs: Arrays, failed: Node) -> Any:
                 spoilt.value |= stored != stored
         k.result = GAVE_NAN * spoilt.value + FAILED * failure
 
-    return kernel(_key("single", inputs, outputs, failed), build, optimise=None)
+    return unchecked_function(_key("single", inputs, outputs, failed), build)
 
 
 def _transposed(k: Builder, rows: list[Register]) -> list[Register]:

@@ -1,6 +1,5 @@
 """A function compiled for one form of its arguments and one state of everything else it reads."""
 
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from fado.compiled import programs
 from fado.compiled.guards import Guard
-from fado.core import Value
+from fado.core import Value, unwrap
+from fado.core.errors import ConversionError
 from fado.core.standins import adapt
 from fado.graph import CONDITIONS, Graph
 from fado.trace import Untraceable, memory
@@ -31,7 +31,7 @@ def quick(args):
     except (LookupError, AttributeError, ValueError):
         return MISS
     {allocations}
-    if entry(pack({passed})):
+    if program({passed}):
         return MISS
     return {result}
 """
@@ -47,7 +47,13 @@ def is_variable(x: Any) -> bool:
 def run_uncompiled(f: Callable[..., Any], leaves: list[Any], rebuild: Rebuild, batch: bool) -> Any:
     def run(values: Any) -> Any:
         args, kwargs = rebuild(values)
-        return (adapt(f) if any(type(x) is Value for x in leaves) else f)(*args, **kwargs)
+        if any(type(x) is Value for x in leaves):
+            return adapt(f)(*args, **kwargs)
+        try:
+            return f(*args, **kwargs)
+        except ConversionError:  # a derivative inside needs the stand-ins that tracing supplies
+            results, _, arrange = flatten(adapt(f)(*args, **kwargs))
+            return arrange(map(unwrap, results))
 
     if not batch:
         return run(leaves)
@@ -115,29 +121,22 @@ class Version:
         xs, ys = [f"x{i}" for i in range(len(shapes))], [f"y{i}" for i in range(len(self.blanks))]
         tests = [
             f"type({x}) is ndarray and {x}.shape == {shape} and {x}.dtype is FLOAT "
-            f"and {x}.flags.c_contiguous"
+            f"and {x}.flags.carray"
             if shape
             else f"isinstance({x}, float)"
             for x, shape in zip(xs, shapes)
         ]
         results = [y if blank.ndim else f"{y}[()]" for y, blank in zip(ys, self.blanks)]
+        fresh = [f"{y} = {guard.name(blank)}.copy()" for y, blank in zip(ys, self.blanks)]
         source = _QUICK.format(
             arguments=", ".join(xs),
             tests=" and ".join(tests + guard.tests),
-            allocations="; ".join(f"{y} = {guard.name(b.copy)}()" for y, b in zip(ys, self.blanks)),
-            passed=", ".join(
-                [f"id({x})" if s else x for x, s in zip(xs, shapes)] + [f"id({y})" for y in ys]
-            ),
+            allocations="; ".join(fresh),
+            passed=", ".join(xs + ys),
             result=results[0] if bare else f"arrange([{', '.join(results)}])",
         )
-        layout = struct.Struct("".join("q" if s else "d" for s in shapes) + "q" * len(ys))
         guard.namespace |= {"MISS": MISS, "ndarray": np.ndarray, "FLOAT": np.dtype(float)}
-        guard.namespace |= {
-            "entry": self.program.entry,
-            "pack": layout.pack,
-            "arrange": self.arrange,
-        }
-        guard.namespace["program"] = self.program  # keeps the machine code alive
+        guard.namespace |= {"program": self.program, "arrange": self.arrange}
         exec(source, guard.namespace)
         return guard.namespace["quick"]
 
