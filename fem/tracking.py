@@ -1,5 +1,6 @@
 """Inputs that are `fado` values. Analyses run on their numbers, and the values are kept beside."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def alive(x: Any) -> Value | None:
     while type(x) is Value and (isinstance(x.tag, Expired) or x.tag.constant):
         x = x.primal
     return x if type(x) is Value else None
+
+
+def living(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are `alive`."""
+    return {name: x for name, given in values.items() if (x := alive(given)) is not None}
 
 
 def either(tracked: Any, numbers: Any) -> Any:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fado.core import holds_values, operand
 from fem import basis
 from fem.mesh.mesh import Mesh
+from fem.tracking import anchored, split
 
 MOST_NODES = 2**31 - 1
 
@@ -20,6 +22,11 @@ def box(
     The cells are lines, quadrilaterals or hexahedra unless `cell` names another type. `grading` is
     the length of the last box over that of the first. Nodes are numbered with x slowest.
     """
+    if holds_values([size, origin]):
+        lengths, corner = split(size)[0], split(origin)[0]
+        mesh = box(counts, lengths, cell, origin=corner, grading=grading)
+        moved = operand(origin) + (mesh.points - corner) / lengths * operand(size)
+        return mesh.with_points(anchored(moved, mesh.points))
     counts = np.atleast_1d(counts)
     if counts.ndim != 1 or len(counts) > 3 or counts.dtype.kind not in "iu" or counts.min() < 1:
         raise ValueError(f"counts are 1 to 3 positive whole numbers, not {counts.tolist()}")

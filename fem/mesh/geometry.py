@@ -44,13 +44,18 @@ def oriented_measure(J: np.ndarray) -> np.ndarray:
     return normal if dim == 2 else (normal * J[:, 2]).sum(axis=0, keepdims=True)
 
 
+def measure_degree(name: str, space: int) -> int:
+    """The degree of the rule that measures such cells."""
+    kind = cell(name)
+    curved = kind.dim < space and name not in _AFFINE  # a root: no rule is exact
+    return kind.dim * (kind.order - (kind.shape in _AFFINE)) + 8 * curved
+
+
 def measures(points: np.ndarray, name: str, nodes: np.ndarray) -> np.ndarray:
     """The length, area or volume of each cell; a vertex counts 1."""
     kind, result = cell(name), np.ones(len(nodes))
     if kind.dim:
-        degree = kind.dim * (kind.order - (kind.shape in _AFFINE))
-        curved = kind.dim < points.shape[1] and name not in _AFFINE  # a root: no rule is exact
-        xi, weights = quadrature(name, degree + 8 * curved)
+        xi, weights = quadrature(name, measure_degree(name, points.shape[1]))
         for chunk, J in jacobians(points, name, nodes, xi):
             parts = oriented_measure(J)
             density = parts[0] if len(parts) == 1 else np.linalg.norm(parts, axis=0)

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from fado.core import holds_values
 from fem.basis import cell
 from fem.mesh import checks, geometry, topology
 from fem.mesh.checks import frozen
 from fem.mesh.labels import Labels
 from fem.mesh.locate import Locator
+from fem.mesh.moving import as_given
 from fem.mesh.orders import change_order, spread_nodes
 from fem.mesh.regions import Fixed, Group, Region, Selector, Sets, join, nodes_in, of_dim, starts
 from fem.mesh.selection import Selections
+from fem.tracking import either, split
 
 
 class Mesh(Selections):
@@ -30,6 +33,14 @@ class Mesh(Selections):
     tangled: np.ndarray  # numbers of the curved cells from a file that fold over near an edge
     node_labels: Labels | None
     cell_labels: Labels | None
+    tracked_points: Any = None  # the `fado` value of which `points` holds the numbers
+
+    def __new__(cls, points: Any = None, *args: Any, **options: Any) -> Any:
+        if not holds_values(points) or (given := split(points))[1] is None:
+            return super().__new__(cls)
+        mesh = cls(given[0], *args, **options)
+        vars(mesh)["tracked_points"] = np.reshape(given[1], mesh.points.shape)
+        return as_given(mesh)
 
     def __init__(
         self,
@@ -43,7 +54,7 @@ class Mesh(Selections):
         _tangled: Any = None,  # given by a maker that has checked the Jacobians
         _lenient: bool = False,
     ):
-        points = checks.checked_points(points)
+        points = checks.checked_points(split(points)[0])
         blocks = checks.checked_blocks(cells, points)
         if not blocks:
             raise ValueError("a mesh needs at least one cell")
@@ -121,10 +132,11 @@ class Mesh(Selections):
 
     def with_points(self, points: Any) -> "Mesh":
         """The same cells and sets on moved nodes. A move that folds the mesh over is an error."""
-        points = checks.checked_points(points)
+        numbers, tracked = split(points)
+        points = checks.checked_points(numbers)
         if len(points) != len(self.points):
             raise ValueError(f"the mesh has {len(self.points)} nodes, not {len(points)}")
-        moved = self._with(points, self.sets, None)
+        moved = self._with(either(tracked, points), self.sets, None)
         turned = [(moved.cells[name] != rows).any(axis=1) for name, rows in self.cells.items()]
         flipped = np.concatenate(turned)
         if flipped.any() and not flipped.all() and self.points.shape[1] == self.dim:

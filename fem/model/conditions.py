@@ -1,17 +1,22 @@
 """Values at a field's sites, which a support prescribes or a load applies."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+import fado
+from fado.core import operand, unwrap
 from fem.assembly.spaces import Space
+from fem.basis import cell
 from fem.mesh import at_each
 from fem.mesh.checks import checked_indices
 from fem.mesh.regions import describe as describe_selection
 from fem.terms.definition import arguments_of, describe
 from fem.terms.parameters import Parameter, numbers
+from fem.tracking import alive, either, split
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +27,8 @@ class Condition:
     value: np.ndarray | Callable[[np.ndarray, float], Any]
     """A constant (sites, components), or a function of one position and `t`."""
     label: str
+    tracked: list[Any] = dataclasses.field(default_factory=lambda: [None])
+    """Holds the `fado` value behind the constant, or behind the function's latest result."""
 
     @property
     def field(self) -> str:
@@ -39,11 +46,24 @@ class Condition:
     def at(self, t: float) -> np.ndarray:
         if not callable(self.value):
             return self.value
-        what = f"the function {describe(self.value)} of {self.label}, at t = {t:g},"
-        rows = numbers(at_each(self.value, self.space.positions[self.sites], t), what)
-        return self.fitted(rows, what)
+        rows, self.tracked[0] = split(at_each(self.value, self.space.positions[self.sites], t))
+        return self.fitted(numbers(rows, self._what(t)), self._what(t))
 
-    def fitted(self, rows: np.ndarray, what: str) -> np.ndarray:
+    def tracked_at(self, t: Any) -> Any:
+        """`at`, with the derivatives of all that it depends on, of which `t` may be one."""
+        if not callable(self.value):
+            return either(self.tracked[0], self.value)
+        positions = _tracked_positions(self.space)[self.sites]
+        if not any(alive(x) is not None for x in (t, positions, self.tracked[0])):
+            return self.at(t)
+        function = fado.adapt(self.value)
+        rows = operand([function(X.copy(), t) for X in positions])
+        return self.fitted(unwrap(rows), self._what(fado.value_of(t)))
+
+    def _what(self, t: float) -> str:
+        return f"the function {describe(self.value)} of {self.label}, at t = {t:g},"
+
+    def fitted(self, rows: Any, what: str) -> Any:
         """(sites, components), from a row for each site, or one for all."""
         count, whole = len(self.components), self.space.field.unknowns
         rows = rows.reshape(len(rows), -1)
@@ -69,7 +89,7 @@ class Support(Condition):
 
 class Load(Condition):
     def spreads(self, column: np.ndarray) -> bool:
-        return not column.any()  # a force needs a direction
+        return alive(column) is None and not column.any()  # a force needs a direction
 
 
 def condition(kind: type[Condition], space: Space, on: Any, value: Any, components: Any) -> Any:
@@ -94,9 +114,10 @@ def condition(kind: type[Condition], space: Space, on: Any, value: Any, componen
     if isinstance(value, Parameter):
         if value.layout != "node" or len(value.value) != len(space.mesh.points):
             raise ValueError(f"{what} may be fem.per_node(...), with a row for each mesh node")
-        rows = value.value[checked_indices(sites, len(value.value), what)]
+        rows = either(value.tracked, value.value)[checked_indices(sites, len(value.value), what)]
     else:
-        rows = numbers(value, what)
+        given, tracked = split(value)
+        rows = either(tracked, numbers(given, what))
         one_for_all = rows.ndim < 2 and rows.size in (1, len(chosen), field.unknowns)
         if one_for_all or len(rows) != len(sites):
             if rows.ndim > 1 and rows.size not in (len(chosen), field.unknowns):
@@ -105,7 +126,32 @@ def condition(kind: type[Condition], space: Space, on: Any, value: Any, componen
                     " per node of the mesh, use fem.per_node(...)"
                 )
             rows = rows.reshape(1, -1)
-    return kind(space, sites, chosen, unsized.fitted(rows, what), label)
+    rows, tracked = split(unsized.fitted(rows, what))
+    return kind(space, sites, chosen, rows, label, [tracked])
+
+
+def _tracked_positions(space: Space) -> Any:
+    """Where a field's sites lie, on a mesh whose points may be a `fado` value."""
+    points = alive(space.mesh.tracked_points)
+    if points is None:
+        return space.positions
+    if space.field.is_global:
+        return np.mean(points, axis=0, keepdims=True)
+    return tracked_from_nodes(space, points)
+
+
+def tracked_from_nodes(space: Space, nodal: Any) -> Any:
+    """`space.from_nodes` for a `fado` value."""
+    rows, parts = np.arange(len(space.positions)), [nodal]
+    if space.field.continuous and len(rows) == len(nodal):
+        return nodal
+    for name, cells in space.mesh.cells.items():
+        kind = cell(name)
+        sites = space.sites(kind, cells, add=False).ravel()
+        shapes = kind.basis.tabulate(space.field.basis(kind).nodes, 0)[0]
+        rows[sites[sites >= 0]] = sum(map(len, parts)) + np.flatnonzero(sites >= 0)
+        parts.append(np.reshape(shapes @ nodal[cells], (len(sites), -1)))
+    return np.concatenate(parts)[rows]
 
 
 def _components(components: Any, count: int, label: str) -> np.ndarray:

@@ -10,13 +10,12 @@ from fem.mesh import Mesh
 from fem.model.setup import Setup
 from fem.terms.definition import name_of
 from fem.terms.parameters import Parameter
+from fem.tracking import split
 
 
 class Readable(Protocol):
     @property
     def setup(self) -> Setup: ...
-    @property
-    def mesh(self) -> Mesh: ...
     def __getitem__(self, name: str) -> np.ndarray: ...
     def at_nodes(self, output: Any, /) -> np.ndarray: ...
 
@@ -33,18 +32,18 @@ def contents(state: Readable, outputs: Mapping[str, Any]) -> tuple[np.ndarray, l
     """Points, cells, data by node and data by cell."""
     cells = _cells(state)
     fields = state.setup.system.unknowns.fields
-    by_node = {name: state[name] for name, field in fields.items() if not field.is_global}
+    by_node = {name: split(state[name])[0] for name, field in fields.items() if not field.is_global}
     by_cell = {}
     for name, output in outputs.items():
         values, is_per_cell = _values(state, name, output, cells)
         (by_cell if is_per_cell else by_node)[name] = values
-    return state.mesh.points, cells, by_node, by_cell
+    return _mesh(state).points, cells, by_node, by_cell
 
 
 def plot(state: Readable, output: Any, path: Any, deform: Any = ..., **options: Any) -> Any:
     from fem.plot import draw
 
-    fields, space = state.setup.system.unknowns.fields, state.mesh.points.shape[1]
+    fields, space = state.setup.system.unknowns.fields, _mesh(state).points.shape[1]
     if deform is ...:
         deform = "u" if "u" in fields and fields["u"].site_shape == (space,) else None
     if output is None:
@@ -53,13 +52,19 @@ def plot(state: Readable, output: Any, path: Any, deform: Any = ..., **options: 
     cells = _cells(state)
     values, is_per_cell = _values(state, label or "the values", output, cells)
     options = {"label": label, "path": path, "per_cell": is_per_cell} | options
-    return draw(state.mesh.points, cells, state[deform] if deform else None, values, **options)
+    motion = split(state[deform])[0] if deform else None
+    return draw(_mesh(state).points, cells, motion, values, **options)
+
+
+def _mesh(state: Readable) -> Mesh:
+    """Files and pictures take the numbers alone, inside a derivative too."""
+    return state.setup.system.structure.mesh
 
 
 def _cells(state: Readable) -> list[tuple[str, np.ndarray]]:
     """The mesh's cells, then the other elements that reach nodes which those do not."""
-    cells = list(state.mesh.cells.items())
-    shown = np.zeros(len(state.mesh.points), bool)
+    cells = list(_mesh(state).cells.items())
+    shown = np.zeros(len(_mesh(state).points), bool)
     for _, rows in cells:
         shown[rows] = True
     topologies = state.setup.system.structure.topologies
@@ -74,11 +79,11 @@ def _cells(state: Readable) -> list[tuple[str, np.ndarray]]:
 def _values(state: Readable, name: str, output: Any, cells: list) -> tuple[np.ndarray, bool]:
     """The array for an output, and whether it goes by cell."""
     if isinstance(output, str) and output in state.setup.system.unknowns.fields:
-        return state[output], False
+        return split(state[output])[0], False
     if isinstance(output, str) or callable(output):
-        return state.at_nodes(output), False
-    values = np.asarray(output.value if isinstance(output, Parameter) else output)
-    counts = {"node": len(state.mesh.points), "cell": sum(map(len, state.mesh.cells.values()))}
+        return split(state.at_nodes(output))[0], False
+    values = np.asarray(output.value if isinstance(output, Parameter) else split(output)[0])
+    counts = {"node": len(_mesh(state).points), "cell": sum(map(len, _mesh(state).cells.values()))}
     layouts = [output.layout] if isinstance(output, Parameter) else list(counts)
     fitting = [layout for layout in layouts if values.shape[:1] == (counts[layout],)]
     if len(fitting) != 1:

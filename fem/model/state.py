@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import fado
 from fem.assembly.frame import Evaluation, Frame, History
 from fem.assembly.system import System
-from fem.mesh import Mesh
 from fem.mesh.checks import frozen
+from fem.mesh.moving import as_given
 from fem.model import export
 from fem.model.conditions import Load
 from fem.model.setup import Applied, Setup
 from fem.outputs import Output, debug, field_at_nodes
+from fem.sensitivity.terms import Terms, Tracked
+from fem.sensitivity.track import Track, external, stored, tags_of, tracked_inputs
+from fem.tracking import NotDifferentiableError, alive, anchored
 
 Quantity = str | Callable[..., Any]
 
@@ -24,6 +28,12 @@ class Step(NamedTuple):
 
     t: float
     residuals: tuple[float, ...]
+
+
+def input_tags(setup: Setup) -> set[Any]:
+    """The derivatives that are being taken in a model's parameters, points, supports and loads."""
+    conditions = [*setup.supports.values(), *setup.loads.values()]
+    return tags_of(tracked_inputs(setup.system) + [c.tracked[0] for c in conditions])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +56,10 @@ class State:
     """The largest forces so far in each field, against which residuals are judged."""
     untouched: bool = False
     """Whether no step has been taken, so that the history is the initial one."""
+    resume: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The step control with which an analysis goes on from here."""
+    track: Track | None = None
+    """The derivatives of its values, where inputs are `fado` values."""
 
     def __repr__(self) -> str:
         unknowns = self.setup.system.unknowns
@@ -53,28 +67,42 @@ class State:
             f"<State of {', '.join(unknowns.fields)} at t = {self.t:g}, {unknowns.size:,} unknowns>"
         )
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        """A field with one row for each mesh node; a global field has no such axis."""
+    def __getitem__(self, name: str) -> Any:
+        """A field, or its rate "dot_u", with a row for each mesh node unless it is global."""
+        name, is_rate = name.removeprefix("dot_"), name.startswith("dot_")
         self._check_field(name)
-        return frozen(field_at_nodes(self.setup.system.structure, name, self.frame.values[name]))
+        structure, frame = self.setup.system.structure, self.frame
+        kind, tracked = structure.unknowns.fields[name], self._tracked
+        if is_rate:
+            kind, rates = kind.increments, frame.rates.get(name, np.zeros_like(frame.values[name]))
+            values = anchored(tracked.rates.get(name), rates)
+        else:
+            values = anchored(tracked.values.get(name), kind.lift(frame.values[name]))
+        nodal = field_at_nodes(structure, name, kind, values)
+        return frozen(nodal) if isinstance(nodal, np.ndarray) else nodal
 
     @property
-    def mesh(self) -> Mesh:
-        return self.setup.system.structure.mesh
+    def mesh(self) -> Any:
+        return as_given(self.setup.system.structure.mesh)
 
     @property
     def t(self) -> float:
         return self.frame.t
 
     @property
-    def vector(self) -> np.ndarray:
+    def vector(self) -> Any:
         """The unknowns, as `model.state(vector)` takes them."""
-        return self.setup.system.unknowns.vector(self.frame.values)
+        unknowns, values = self.setup.system.unknowns, dict(self.frame.values)
+        for name, given in self._tracked.values.items():
+            if (lifted := alive(given)) is not None:
+                values[name] = anchored(stored(unknowns, name, lifted), values[name])
+        return unknowns.vector(values)
 
     @property
-    def energy(self) -> float:
+    def energy(self) -> Any:
         """The sum of the energy terms. Rate terms, residuals and `model.load` are no part of it."""
-        return self.evaluation.energy
+        track = self.tracking
+        return anchored(track and track.energy, self.evaluation.energy)
 
     @property
     def steps(self) -> list[Step]:
@@ -89,16 +117,13 @@ class State:
     def reaction(self, field: str, on: Any = None) -> Any:
         """The summed force that the supports exert at the selected nodes, or at all."""
         self._check_field(field)
-        system = self.setup.system
-        sites = slice(None) if on is None else np.unique(system.structure.spaces[field].select(on))
-        rows = system.unknowns.rows(field, sites)
-        rows = rows[rows[:, 0] >= 0]
-        held = self.setup.fixed[rows]
-        if not held.any():
-            raise ValueError(f"no support holds {field!r} there, so there is no reaction")
-        residual = self.evaluation.forces - self.setup.external(self.loads_in(self.setup))
-        total = (residual[rows] * held).sum(axis=0)
-        return total if len(total) > 1 else float(total[0])
+        setup, weights = self.setup, self.setup.reaction_weights(field, on)
+        residual = self.evaluation.forces - setup.external(self.loads_in(setup))
+        if track := self.tracking:
+            moving = track.forces - external(setup.system.unknowns, track.loads)
+            residual = anchored(moving, residual)
+        total = weights @ residual
+        return total if len(total) > 1 else anchored(total[0], float(fado.value_of(total[0])))
 
     def at(self, output: Quantity, point: Any, /, **options: Any) -> Any:
         """A field or an output at a point of the reference mesh, or at rows of points."""
@@ -162,7 +187,9 @@ class State:
     def next_frame(self, system: System) -> Frame:
         """The frame in which a step of `system` begins from here."""
         values = self.frame.values
-        frame = Frame(values, values, self.t, history=self.history())
+        frame = Frame(
+            values, values, self.t, history=self.history(), held_load=self.frame.held_load
+        )
         return system.adopt(frame, self.setup.system)
 
     def loads_in(self, setup: Setup) -> Mapping[str, tuple[Load, np.ndarray]]:
@@ -171,8 +198,32 @@ class State:
             return self.applied.loads
         return setup.loads_at(self.t)
 
+    @property
+    def tracking(self) -> Track | None:
+        """The derivatives that are being taken through this state, if there are any."""
+        track = self.track or self._track_of_inputs
+        return track if track and track.tags else None
+
+    @cached_property
+    def _track_of_inputs(self) -> Track | None:
+        """For a state whose values are constants, since a user gave them."""
+        system, loads = self.setup.system, self.setup.loads
+        if not (tags := input_tags(self.setup)):
+            return None
+        if self.solved is not None:
+            raise NotDifferentiableError(
+                "the model has inputs that are being differentiated, and the analysis that made"
+                " this state gives no derivatives; fem.solve and fem.evolve do"
+            )
+        terms = Terms(system, self.frame, self.evaluation.history)
+        return Track(tags, terms, Tracked, {x: (a, a.tracked_at(self.t)) for x, a in loads.items()})
+
+    @property
+    def _tracked(self) -> Tracked:
+        return track.frame if (track := self.tracking) else Tracked()
+
     def _output(self, output: Quantity, **options: Any) -> Output:
-        return Output(self.setup.system, self.frame, self.history, output, **options)
+        return Output(self.setup.system, self.frame, self.history, self.tracking, output, **options)
 
     def _check_field(self, name: str) -> None:
         if name not in self.frame.values:

@@ -1,6 +1,6 @@
 """Evaluating an output at quadrature points or anywhere, and reducing the values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,11 +16,15 @@ from fem.mesh.checks import listing
 from fem.mesh.locate import Locator
 from fem.outputs.pieces import Piece, find_pieces, function_for, named_pieces
 from fem.outputs.recovery import average_at_nodes, extrapolation
+from fem.sensitivity.places import moving_rule
+from fem.sensitivity.terms import Tracked, at_points, old_history, reading, tracked_reads
+from fem.sensitivity.track import Track
 from fem.terms import Term
 from fem.terms.definition import Definition, arguments_of, parse
 from fem.terms.local import key
 from fem.terms.lowering import Lowering
 from fem.terms.uncompiled import Element
+from fem.tracking import NotDifferentiableError, alive, either, living, split
 
 
 class Samples(NamedTuple):
@@ -37,6 +41,7 @@ class Output:
         system: System,
         frame: Frame,
         new_history: Callable[[], History],
+        track: Track | None,
         output: Any,
         /,
         *,
@@ -46,7 +51,7 @@ class Output:
         **parameters: Any,
     ) -> None:
         self._system, self._frame, self._new_history = system, frame, new_history
-        self._mesh, self._degree = system.structure.mesh, quadrature
+        self._mesh, self._degree, self._track = system.structure.mesh, quadrature, track
         named = []
         if isinstance(output, str):
             named, output = named_pieces(system, output, on, term, parameters), function_for(output)
@@ -92,17 +97,31 @@ class Output:
             block = replace(block, local=replace(block.local, degree=degree))
         return block
 
-    def _sample(self, piece: Piece, extra: int | None = None, xi: Any = None) -> Samples:
-        block, history = self._bind(piece, extra, xi), {}
+    def _sample(
+        self, piece: Piece, extra: int | None = None, xi: Any = None, points: Any = None
+    ) -> Samples:
+        """`xi` places one point in each element, which lies at `points`."""
+        block, history, moving = self._bind(piece, extra, xi), {}, {}
         if piece.host and block.has_memory:
             old = piece.host.old_history(self._frame)
             new = self._new_history().get(piece.host.block.key, old)
-            history = {key(x, "old"): h[piece.rows] for x, h in old.items()}
-            history |= {x: h[piece.rows] for x, h in new.items()}
+            history = _history_reads(old, new, piece.rows)
+            if self._track:
+                old = old_history(piece.host.block, self._frame, self._track.frame)
+                has_stepped = piece.host.block.key in self._new_history()
+                new = self._track.history.get(piece.host.block.key, {}) if has_stepped else old
+                moving = _history_reads(old, living(new), piece.rows)
+        moving |= {} if xi is None else moving_rule(block, points)
+        moving = tracked_reads(block, self._track.frame if self._track else Tracked(), moving)
         size = (len(block.topology), block.local.points)
         try:
             block, _, (form, shape) = assembler.lower(block, Lowering.output_form)
         except Untraceable as why:
+            if moving:
+                raise NotDifferentiableError(
+                    f"derivatives need compiled outputs, and {self._definition.label} cannot be"
+                    f" compiled: {why}"
+                ) from None
             assembler.warn_uncompiled(block, why)
             arrays = block.arrays(self._frame, history)
             data = (block.element_data(arrays, n) for n in range(size[0]))
@@ -111,8 +130,12 @@ class Output:
             return Samples(
                 block, values.reshape(*size, -1), weights.reshape(size), values.shape[1:]
             )
-        values, weights = np.empty((*size, len(form.stores["value"]))), np.empty(size)
         arrays = block.arrays(self._frame, history)
+        if moving:
+            program = reading(block, form, arrays, at_points(block, form.stores))
+            values, weights = program(arrays | moving)
+            return Samples(block, values, weights[..., 0], shape)
+        values, weights = np.empty((*size, len(form.stores["value"]))), np.empty(size)
         assembler.run(block, form, None, arrays, values, weights)
         return Samples(block, values, weights, shape)
 
@@ -135,7 +158,7 @@ class Output:
         if all(s.block.on_mesh_cells for s in samples):
             numbers = np.concatenate([s.block.numbers for s in samples])
             count = sum(map(len, self._mesh.cells.values())) if whole else len(numbers)
-            placed = np.full((count, *values.shape[1:]), np.nan)
+            placed = np.full((count, *values.shape[1:]), np.nan, like=values)
             placed[numbers if whole else np.searchsorted(np.sort(numbers), numbers)] = values
             values = placed
         return values.reshape(values.shape[:-1] + samples[0].shape)
@@ -165,29 +188,38 @@ class Output:
         return average_at_nodes(self._mesh, parts, np.nan).reshape(-1, *samples[0].shape)
 
     def at(self, point: Any) -> Any:
+        point, tracked = split(point)
         space, given = self._mesh.points.shape[1], np.asarray(point, dtype=float)
         is_one = given.shape in ((space,), ()) and given.size == space
         points = given.reshape(-1, 1) if space == 1 and given.ndim < 2 else np.atleast_2d(given)
         if points.ndim != 2 or points.shape[1] != space or not np.isfinite(points).all():
             raise ValueError(f"a point in this mesh is {space} finite coordinates, not {point!r}")
-        found, result = np.zeros(len(points), bool), None
+        found, rows_found, parts = np.zeros(len(points), bool), [], []
+        moving = np.reshape(either(tracked, points), points.shape)
         for piece in self._pieces:
             waiting = np.flatnonzero(~found)
             rows, xi = self._locate(piece, points[waiting])
             if not (inside := rows >= 0).any():
                 continue
-            chosen, xi = piece.take(rows[inside]), xi[inside]
+            chosen, xi, placed = piece.take(rows[inside]), xi[inside], waiting[inside]
             if self._uses_history(piece):
+                if tracked is not None or alive(self._mesh.tracked_points) is not None:
+                    raise NotDifferentiableError(
+                        "history at a point has no derivative in the point or the mesh; use"
+                        " state.at_nodes or state.per_cell"
+                    )
                 block, values, _, shape = self._sample(chosen)
                 values = _extrapolation(block, xi)[:, None] @ values
             else:
-                _, values, _, shape = self._sample(chosen, xi=xi)
-            result = np.empty((len(points), *shape)) if result is None else result
-            result[waiting[inside]], found[waiting[inside]] = values.reshape(-1, *shape), True
-        if result is None or not found.all():
+                _, values, _, shape = self._sample(chosen, xi=xi, points=moving[placed])
+            found[placed] = True
+            rows_found.append(placed)
+            parts.append(values.reshape(-1, *shape))
+        if not parts or not found.all():
             self._mesh.locate(points[~found])  # says so if they are outside the mesh
             outside = listing(points[~found].tolist(), 3)
             raise ValueError(f"{self._definition.label} has no value at {outside}")
+        result = np.concatenate(parts)[np.argsort(np.concatenate(rows_found))]
         return result[0] if is_one else result
 
     def _locate(self, piece: Piece, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -201,6 +233,10 @@ class Output:
         if not len(points):
             return np.zeros(0, int), points
         return Locator(mesh.points, {cell.name: cells}).search(points)
+
+
+def _history_reads(old: Mapping[str, Any], new: Mapping[str, Any], rows: Any) -> dict[str, Any]:
+    return {key(x, "old"): h[rows] for x, h in old.items()} | {x: h[rows] for x, h in new.items()}
 
 
 def _extrapolation(block: Block, to: np.ndarray) -> np.ndarray:

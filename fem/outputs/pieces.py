@@ -15,6 +15,7 @@ from fem.errors import TermError
 from fem.mesh.topology import match_rows
 from fem.terms.definition import BUILT_INS, Definition, arguments_of, parse
 from fem.terms.parameters import Parameter, parameter
+from fem.tracking import alive
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +181,10 @@ def _without_repeats(
 
 def _same(a: Parameter, b: Parameter | None) -> bool:
     comparable = b is not None and a.layout == b.layout != "cell"
-    return comparable and b is not None and np.array_equal(a.value, b.value)
+    if not comparable or b is None or not np.array_equal(a.value, b.value):
+        return False
+    first, second = alive(a.tracked), alive(b.tracked)
+    return first is second or getattr(first, "part", 0) is getattr(second, "part", 1)
 
 
 def _where_defined(

@@ -1,12 +1,15 @@
 """From values inside cells to values at the mesh's nodes."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from fem.assembly.structure import Structure
 from fem.basis import CellType, lagrange
+from fem.fields import Field
 from fem.mesh import Mesh
+from fem.sensitivity.track import added_at
 
 
 def extrapolation(cell: CellType, degree: int, points: np.ndarray, to: np.ndarray) -> np.ndarray:
@@ -27,7 +30,10 @@ def average_at_nodes(
     sums, counts = np.zeros((size, 1)), np.zeros((size, 1))
     for cells, values in parts:
         nodes, columns = cells.ravel().astype(np.intp), values.reshape(cells.size, -1).T
-        sums = sums + np.column_stack([np.bincount(nodes, column, size) for column in columns])
+        if isinstance(columns, np.ndarray):
+            sums = sums + np.column_stack([np.bincount(nodes, column, size) for column in columns])
+        else:
+            sums = sums + added_at(size, nodes, columns.T)
         counts[:, 0] += np.bincount(nodes, minlength=size)
     averages = sums / np.maximum(counts, 1)
     if missing != 0 and not counts.all():
@@ -36,12 +42,11 @@ def average_at_nodes(
     return averages
 
 
-def field_at_nodes(structure: Structure, name: str, stored: np.ndarray) -> np.ndarray:
-    """A field as `state[name]` gives it."""
-    field, nodes = structure.unknowns.fields[name], len(structure.mesh.points)
+def field_at_nodes(structure: Structure, name: str, field: Field, values: Any) -> Any:
+    """A field, or its rate, as `state[name]` gives it, from what kernels read."""
+    nodes = len(structure.mesh.points)
     if field.is_global:
-        return stored.reshape(field.site_shape)
-    values = field.lift(stored)
+        return values.reshape(field.site_shape)
     if field.continuous and (field.degree is None or field.shape or not structure.topologies):
         return field.present(values[:nodes].reshape(nodes, *field.site_shape))
     users = [t for t in structure.topologies if name in t.sites and t.cell]
