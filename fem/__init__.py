@@ -1,5 +1,8 @@
 """Finite elements from an energy written in NumPy."""
 
+import importlib
+from typing import Any
+
 from fem.analysis import solve
 from fem.basis import quadrature, shape
 from fem.diagnostics import check
@@ -59,3 +62,9 @@ __all__ = [
     "transform",
     "untangle",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("library", "plot"):  # imported on first use
+        raise AttributeError(f"module 'fem' has no attribute {name!r}")
+    return importlib.import_module(f"fem.{name}")

@@ -94,20 +94,10 @@ def patch_error(
 
 def _depends_on_values(patch: Specimen, names: list[str], arguments: list[str], at: dict) -> bool:
     """Whether a constant added to a field changes the forces, as in a reaction or an advection."""
-    K = patch.assemble(at)[1]
-    shifts = [
-        v
-        for name in names
-        if name in arguments or f"dot_{name}" in arguments
-        for v in polynomials(patch, name, 0)[0]
-    ]
-    return any(np.abs(K @ shift).max() > 1e-9 * np.abs(K).max() for shift in shifts)
-
-
-def _distorted_box(cell: str, length: float) -> Mesh:
-    """Two cells a side, with straight edges, between 1 and 3 lengths from the origin."""
-    kind = cell_type(cell)
-    mesh = box((2,) * kind.dim, size=2, cell=kind.shape)
-    shifts = np.random.default_rng(0).uniform(0.08, 0.2, mesh.points.shape)
-    points = mesh.points + shifts * (np.abs(mesh.points - 1) < 0.9)
-    return Mesh((points + 1) * length, mesh.cells).with_order(kind.order, kind.serendipity)
+    forces = patch.assemble(at)[0]
+    taken = [name for name in names if name in arguments or f"dot_{name}" in arguments]
+    for shift in (vector for name in taken for vector in polynomials(patch, name, 0)[0]):
+        change = patch.assemble(patch.moved(at, 0.01 * patch.scales * shift))[0] - forces
+        if np.abs(change).max() > 1e-9 * np.abs(forces).max():
+            return True
+    return False
