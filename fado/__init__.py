@@ -22,7 +22,12 @@ from fado.transforms.roots import root
 from fado.transforms.trees import value_of
 
 # Names whose modules are imported on first use, to keep `import fado` quick.
-_LAZY = {"jit": "fado.compiled", "NotCompiledWarning": "fado.compiled"}
+_LAZY = {
+    "jit": "fado.compiled",
+    "NotCompiledWarning": "fado.compiled",
+    "rotation_exp": "fado.rotations",
+    "rotation_log": "fado.rotations",
+}
 
 __all__ = [
     "ConversionError",

@@ -204,10 +204,10 @@ HANDLERS.update(
         np.logaddexp2: lambda a, b: logaddexp(a * _LN2, b * _LN2) / _LN2,
         np.imag: lambda x: np.zeros(x.shape)[()],
         np.allclose: lambda a, b, rtol=1e-5, atol=1e-8: np.all(isclose(a, b, rtol, atol)),
-        **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
-        **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
     }
 )
+handles(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
+handles(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 
 
 def _known(*values: Any) -> bool:

@@ -1,6 +1,7 @@
 """Matrix and tensor products, all as pairwise contractions."""
 
 import functools
+import math
 import string
 from typing import Any
 
@@ -107,7 +108,7 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = None) -> Any:
     def step(i: int, j: int) -> tuple[float, int, int, str]:
         rest = out + "".join(t for k, (_, t) in enumerate(pending) if k not in (i, j))
         kept = "".join(c for c in dict.fromkeys(pending[i][1] + pending[j][1]) if c in rest)
-        return np.prod([sizes[c] for c in kept]), i, j, kept
+        return math.prod(sizes[c] for c in kept), i, j, kept
 
     while len(pending) > 1:  # the pair with the smallest result first
         _, i, j, kept = min(step(i, j) for j in range(len(pending)) for i in range(j))

@@ -5,6 +5,7 @@ them back through the bases, and recomputes every view that is still alive.
 """
 
 import operator
+import sys
 import weakref
 from typing import Any
 
@@ -35,9 +36,9 @@ def reshaped(x: Any, shape: tuple[int, ...]) -> Any:
     storage = x
     while type(storage) is Value:
         storage = storage.primal
-    if isinstance(storage, np.ndarray) and not storage.flags.c_contiguous:
-        if not np.may_share_memory(storage, storage.reshape(shape)):
-            return linear.reshape(x, shape=shape)
+    strided = isinstance(storage, np.ndarray) and not storage.flags.c_contiguous
+    if strided and not np.may_share_memory(storage, storage.reshape(shape)):
+        return linear.reshape(x, shape=shape)
     return view(x, linear.reshape, shape=shape)
 
 
@@ -151,8 +152,18 @@ def setitem(x: Value, index: Any, new: Any) -> None:
         overwrite(x, linear.reshape(contents, shape=x.shape))
     elif target == shape and all(item == ALL for item in index):
         overwrite(x, snapshot(new))
-    else:
+    elif not (_is_unshared(x) and x.tag.assign_in_place(x, index, new)):
         overwrite(x, linear.assign(x, new, index=index))
+
+
+def _is_unshared(x: Value) -> bool:
+    """Whether no view, snapshot or tape can see the numbers in `x`, as NumPy's `resize` asks."""
+    return (
+        type(x.primal) is np.ndarray
+        and x.primal.base is None
+        and sys.getrefcount(x.primal) == 2
+        and all(key == "views" for key in x.links or ())
+    )
 
 
 def _fit(new: Any, shape: tuple[int, ...]) -> Any:

@@ -149,6 +149,10 @@ class Interpreter:
     def elementwise(self, primitive: Elementwise, args: Args) -> Any:
         return self.apply(primitive, args, {})
 
+    def assign_in_place(self, x: Value, index: tuple[Any, ...], new: Any) -> bool:
+        """Do `x[index] = new` without a copy, if that can be done. Nothing shares `x.primal`."""
+        return False
+
     def truth(self, x: Value) -> bool:
         """The answer to `if x:`."""
         return bool(x != 0)
@@ -211,6 +215,11 @@ class Constant(Interpreter):
 
     def apply(self, primitive: Primitive, args: Args, params: Params) -> Any:
         return assignable(primitive(*[unwrap(x) for x in args], **params))
+
+    def assign_in_place(self, x: Value, index: tuple[Any, ...], new: Any) -> bool:
+        if type(new) is not Value:
+            x.primal[index] = new
+        return type(new) is not Value
 
     def truth(self, x: Value) -> bool:
         return bool(x.primal)

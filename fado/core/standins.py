@@ -19,12 +19,13 @@ from typing import Any
 
 import numpy as np
 
-from fado.core.primitive import assignable
-from fado.core.value import HANDLERS, Value, holds_values, operand
+from fado.core.primitive import assignable, unwrap
+from fado.core.value import HANDLERS, Value, holds_values, operand, snapshot
 
 Rewrite = Callable[[types.CodeType], types.CodeType]
 
 _rewrite: contextvars.ContextVar[Rewrite | None] = contextvars.ContextVar("rewrite", default=None)
+_inside = contextvars.ContextVar("inside", default=False)
 _PACKAGES = ("fado", "fem", "numpy", "scipy", "matplotlib", "pandas", "mpmath", "sympy", "pytest")
 _LIBRARY = os.path.dirname(os.__file__) + os.sep
 
@@ -60,14 +61,27 @@ def _adapted_function(f: types.FunctionType) -> Any:
         defaults = tuple(map(translate, f.__defaults__ or ()))
         copy = types.FunctionType(rewrite(code) if rewrite else code, names, None, defaults, cells)
         copy.__kwdefaults__ = {k: translate(x) for k, x in (f.__kwdefaults__ or {}).items()}
+        outermost = not _inside.get()
+        token = _inside.set(True)
         try:
-            return copy(*map(translate, args), **{k: translate(x) for k, x in kwargs.items()})
+            result = copy(*map(translate, args), **{k: translate(x) for k, x in kwargs.items()})
+            return _ordinary(result) if outermost else result
         finally:
+            _inside.reset(token)
             for name in rebound & names.keys():  # `global` statements
                 f.__globals__[name] = names.pop(name)
 
     adapted._fado_original = f  # type: ignore[attr-defined]
     return adapted
+
+
+def _ordinary(result: Any) -> Any:
+    """The result as code that is not adapted expects it: with plain arrays and objects."""
+    if type(result) in (tuple, list):
+        return type(result)(map(_ordinary, result))
+    if type(result) is dict:
+        return {key: _ordinary(item) for key, item in result.items()}
+    return snapshot(result) if unwrap(result) is not result else unproxied(result)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -91,7 +105,9 @@ def _translated_cell(cell: types.CellType) -> types.CellType:
 
 class _Globals(dict[str, Any]):
     def __init__(self, original: dict[str, Any]) -> None:
-        kept = {k: original[k] for k in ("__name__", "__package__", "__spec__") if k in original}
+        kept: dict[str, Any] = {
+            k: original[k] for k in ("__name__", "__package__", "__spec__") if k in original
+        }
         super().__init__(kept, __builtins__=vars(builtins) | {"__import__": _import})
         self.original = original
 
@@ -193,7 +209,7 @@ class _Proxy:
         cls: Any = target
         if type(cls) is not type or cls.__new__ is not object.__new__:
             return translate(cls(*args, **kwargs))
-        instance = object.__new__(cls)
+        instance: Any = object.__new__(cls)
         translate(instance.__init__)(*args, **kwargs)
         return _Proxy(instance)
 

@@ -159,7 +159,7 @@ def _pade(c: np.ndarray, m: int, n: int) -> tuple[np.ndarray, np.ndarray]:
         if n == 0:
             return toeplitz[:, 0] * scale[: m + 1], np.ones(1)
         _, sizes, rows = np.linalg.svd(toeplitz[m + 1 :])
-        defect = np.count_nonzero(sizes <= 1e-14 * np.linalg.norm(c))
+        defect = int(np.count_nonzero(sizes <= 1e-14 * np.linalg.norm(c)))
         if not defect or m == 0:
             break
         m, n = m - min(defect, m), n - min(defect, m)

@@ -126,7 +126,7 @@ def sparse_mask(mask: Any) -> Any:
     return mask if type(mask) is Value or mask.any() else None
 
 
-def has_nan(x: Any) -> bool:
+def has_nan(x: Any) -> Any:
     return bool(x != x) if type(x) is not np.ndarray else not is_finite(x) and np.isnan(x).any()
 
 

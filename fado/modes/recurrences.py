@@ -85,9 +85,9 @@ class Recurrences(Interpreter):
     def _define(self, primitive: Elementwise, args: Args) -> Value:
         if primitive is square:
             return multiply(args[0], args[0])
-        if primitive is power and isinstance(args[1], float) and args[1] >= 1:
-            if args[1].is_integer():  # by products, which need no division by the base
-                return self._product_power(args[0], int(args[1]))
+        p = args[-1]
+        if primitive is power and isinstance(p, float) and p >= 1 and p.is_integer():
+            return self._product_power(args[0], int(p))  # needs no division by the base
         out = self._placeholder(primitive(*[x.primal if self._owns(x) else x for x in args]))
         own = [self._owns(x) for x in args]
         y, dot = out.part, self.dot

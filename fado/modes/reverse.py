@@ -92,6 +92,18 @@ class Reverse(Differentiator):
         self.tape.append((primitive, out.shape, parents, data))
         return Value(self, out, len(self.tape) - 1)
 
+    def assign_in_place(self, x: Value, index: linear.Index, new: Any) -> bool:
+        (numbers,) = self.primals([new])
+        if type(numbers) is Value:
+            return False
+        x.primal[index] = numbers
+        parents = [(y.part, y.shape, i) for i, y in enumerate((x, new)) if self.owns(y)]
+        self.tape.append(
+            (linear.assign, x.shape, parents, ({"index": index}, [x.shape, new.shape]))
+        )
+        x.part = len(self.tape) - 1
+        return True
+
     def slope(self, x: Value) -> Any:
         """Only a tie asks for this, so the tape is run forwards then, and once."""
         for step in self.tape[len(self._slopes) : x.part + 1]:
@@ -123,7 +135,7 @@ def _pushed(step: Step, slopes: list[Any]) -> Any:
 
 
 def pull(tape: list[Step], seeds: list[tuple[int, Any]], places: list[int]) -> list[Any]:
-    """The cotangents at the inputs `places`, given those at some results."""
+    """The cotangents at `places`, given those at some results."""
     if all(_is_known(seed) for _, seed in seeds):
         cotangents = _Sweep(tape).run(seeds, places)
         if not any(map(_may_hold_nan, cotangents)):
@@ -153,13 +165,16 @@ class _Sweep:
     def run(self, seeds: list[tuple[int, Any]], places: list[int]) -> list[Any]:
         for place, seed in seeds:
             self.add(place, seed)
-        tape, cotangents = self.tape, self.cotangents
+        tape, cotangents, wanted = self.tape, self.cotangents, set(places)
         for place in range(max(seeds, key=_place)[0] if seeds else -1, -1, -1):
             cotangent = cotangents[place]
             if cotangent is not None:
                 primitive, shape, parents, data = tape[place]
                 if primitive is not None:
-                    cotangents[place] = None
+                    if place in wanted:
+                        self.owned.discard(place)
+                    else:
+                        cotangents[place] = None
                     self.step(place, cotangent, primitive, shape, parents, data)
         return [
             np.zeros(tape[p][1])[()] if cotangents[p] is None else cotangents[p] for p in places
@@ -198,9 +213,16 @@ class _Sweep:
                 self.add(parent, term, fresh and its_shape == shape)
         elif primitive is linear.getitem and type(ct) is not Value:
             self._add_at(parents[0][0], parents[0][1], data[0]["index"], ct)
+        elif primitive is linear.assign and place in self.owned and parents[0][2] == 0:
+            index = data[0]["index"]
+            for parent, _, _ in parents[1:]:
+                self.add(parent, ct[index].copy())
+            ct[index] = 0.0
+            self.add(parents[0][0], ct, fresh=True)
         else:
-            for (parent, _, _), term in zip(parents, _pulled(ct, primitive, parents, data)):
-                self.add(parent, term, primitive is linear.contract)
+            for (parent, _, position), term in zip(parents, _pulled(ct, primitive, parents, data)):
+                copied = primitive is linear.assign and position == 0
+                self.add(parent, term, copied or primitive is linear.contract)
 
     def _add_at(self, place: int, shape: Any, index: Any, term: Any) -> None:
         """In place, so that reading n entries one at a time costs n, not n squared."""

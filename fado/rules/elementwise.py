@@ -97,7 +97,7 @@ power = rule(
     impl=_power,
 )
 # Interpreters select with the condition instead of multiplying by these partials.
-where = rule(
+where: Elementwise = rule(
     "where",
     None,
     lambda out, c, a, b: where(c, 1.0, 0.0),
@@ -127,7 +127,7 @@ rule(np.arcsinh, lambda out, x: 1.0 / np.sqrt(1.0 + x * x), regular=True)
 rule(np.arccosh, lambda out, x: 1.0 / (np.sqrt(x - 1.0) * np.sqrt(x + 1.0)))
 rule(np.arctanh, lambda out, x: 1.0 / ((1.0 - x) * (1.0 + x)))
 # The second argument is tanh(x), so the whole derivative goes through the first.
-sech_squared = rule(
+sech_squared: Elementwise = rule(
     "sech_squared",
     lambda out, x, tanh: -2.0 * out * tanh,
     _constant(np.float64(0.0)),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fado.core.primitive import Elementwise
 from fado.core.value import HANDLERS
 from fado.rules.elementwise import both, equal, less, rule, where
 
@@ -30,12 +31,14 @@ def _polygamma(order: Any, x: Any) -> Any:
     return (-1) ** (n + 1) * total * np.where(x > -10.0, 1.0, np.nan)
 
 
-polygamma = rule("polygamma", None, lambda out, n, x: polygamma(n + 1.0, x), impl=_polygamma)
+polygamma: Elementwise = rule(
+    "polygamma", None, lambda out, n, x: polygamma(n + 1.0, x), impl=_polygamma
+)
 
-jv = rule(special.jv, None, lambda out, v, x: (jv(v - 1.0, x) - jv(v + 1.0, x)) / 2)
-yv = rule(special.yv, None, lambda out, v, x: (yv(v - 1.0, x) - yv(v + 1.0, x)) / 2)
-iv = rule(special.iv, None, lambda out, v, x: (iv(v - 1.0, x) + iv(v + 1.0, x)) / 2)
-kv = rule(special.kv, None, lambda out, v, x: -(kv(v - 1.0, x) + kv(v + 1.0, x)) / 2)
+jv: Elementwise = rule(special.jv, None, lambda out, v, x: (jv(v - 1.0, x) - jv(v + 1.0, x)) / 2)
+yv: Elementwise = rule(special.yv, None, lambda out, v, x: (yv(v - 1.0, x) - yv(v + 1.0, x)) / 2)
+iv: Elementwise = rule(special.iv, None, lambda out, v, x: (iv(v - 1.0, x) + iv(v + 1.0, x)) / 2)
+kv: Elementwise = rule(special.kv, None, lambda out, v, x: -(kv(v - 1.0, x) + kv(v + 1.0, x)) / 2)
 
 
 def _expit(x: Any) -> Any:

@@ -97,10 +97,10 @@ def _by_columns(f: Function, x: Any) -> Any:
     width = max(_SEED_ENTRIES // max(total, 1), 1)
     passes = []
     for start in range(0, max(total, 1), width):
-        tag = Dual(min(width, total - start))
-        seed = np.eye(*tag.lead, total, start)
+        seed = np.eye(min(width, total - start), total, start)
+        tag = Dual(len(seed))
         duals = [
-            Value(tag, leaf, seed[:, a:b].reshape(*seed.shape[:1], *leaf.shape))
+            Value(tag, leaf, seed[:, a:b].reshape(len(seed), *leaf.shape))
             for leaf, a, b in zip(leaves, ends, ends[1:])
         ]
         values, parts, rebuild_output = push(f, tag, rebuild_input(duals))

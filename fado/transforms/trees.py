@@ -92,7 +92,7 @@ def like(tree: Any, model: Any, what: str) -> list[Any]:
         return [leaf[()] if type(leaf) is np.ndarray else leaf]
     keys = list(model) if isinstance(model, dict) else range(len(model))
     if not isinstance(tree, dict if isinstance(model, dict) else tuple | list) or (
-        len(tree) != len(model) or (isinstance(model, dict) and tree.keys() != model.keys())
+        len(tree) != len(model) or (isinstance(model, dict) and set(tree) != set(model))
     ):
         raise ValueError(f"{what} must be a {type(model).__name__} with entries {list(keys)}")
     return [leaf for key in keys for leaf in like(tree[key], model[key], what)]
