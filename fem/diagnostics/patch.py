@@ -101,3 +101,12 @@ def _depends_on_values(patch: Specimen, names: list[str], arguments: list[str], 
         if np.abs(change).max() > 1e-9 * np.abs(forces).max():
             return True
     return False
+
+
+def _distorted_box(cell: str, length: float) -> Mesh:
+    """Two cells a side, with straight edges, between 1 and 3 lengths from the origin."""
+    kind = cell_type(cell)
+    mesh = box((2,) * kind.dim, size=2, cell=kind.shape)
+    shifts = np.random.default_rng(0).uniform(0.08, 0.2, mesh.points.shape)
+    points = mesh.points + shifts * (np.abs(mesh.points - 1) < 0.9)
+    return Mesh((points + 1) * length, mesh.cells).with_order(kind.order, kind.serendipity)
