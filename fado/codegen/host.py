@@ -40,13 +40,3 @@ def lanes() -> int:
 def has_fma() -> bool:
     """Whether a fused multiply-add is one instruction."""
     return processor() != "x86-64"
-
-
-def thread_count() -> int:
-    """``OMP_NUM_THREADS`` if it is set, or else the cores that this process may use."""
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if asked.isdecimal() and int(asked) > 0:
-        return int(asked)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -7,10 +7,8 @@ from fado.graph.nodes import Node
 Matrix = Sequence[Sequence[Node]]
 
 
-def _triangulate(rows: list[list[Node]]) -> Node:
-    """Eliminate in place, and return the sign of the permutation."""
+def _triangulate(rows: list[list[Node]]) -> None:
     g = rows[0][0].graph
-    sign = g.one
     for c in range(len(rows)):
         for r in range(c + 1, len(rows)):
             top, other = rows[c][c:], rows[r][c:]
@@ -19,12 +17,10 @@ def _triangulate(rows: list[list[Node]]) -> Node:
             swap = g.one if top[0] is g.zero else abs(top[0]) < abs(other[0])
             rows[c][c:] = [g.select(swap, b, a) for a, b in zip(top, other)]
             rows[r][c:] = [g.select(swap, a, b) for a, b in zip(top, other)]
-            sign = g.select(swap, -sign, sign)
         for row in rows[c + 1 :]:
             if row[c] is not g.zero:
                 factor = row[c] / rows[c][c]
                 row[c + 1 :] = [a - factor * b for a, b in zip(row[c + 1 :], rows[c][c + 1 :])]
-    return sign
 
 
 def solve(matrix: Matrix, right: Matrix) -> list[list[Node]]:
@@ -38,11 +34,3 @@ def solve(matrix: Matrix, right: Matrix) -> list[list[Node]]:
             solution[r] = [a - rows[r][c] * b for a, b in zip(solution[r], solution[c])]
         solution[r] = [a / rows[r][r] for a in solution[r]]
     return solution
-
-
-def determinant(matrix: Matrix) -> Node:
-    rows = [list(row) for row in matrix]
-    product = _triangulate(rows)
-    for i, row in enumerate(rows):
-        product = product * row[i]
-    return product

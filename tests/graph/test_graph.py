@@ -17,7 +17,7 @@ from fado.graph import (
     size,
     substitute,
 )
-from fado.graph.dense import determinant, solve
+from fado.graph.dense import solve
 
 
 def inputs(n):
@@ -189,4 +189,3 @@ def test_dense_systems_pivot_in_each_lane():
     at = np.array([np.eye(4)[::-1], scipy.linalg.circulant([0, 1, 5, 2]), np.eye(4) + 3])
     unit = [[xs[0].graph.constant(x) for x in row] for row in np.eye(4)]
     np.testing.assert_allclose(run(solve(A, unit), xs, at), np.linalg.inv(at), atol=1e-14)
-    np.testing.assert_allclose(run(determinant(A), xs, at), np.linalg.det(at))
