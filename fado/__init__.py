@@ -23,6 +23,8 @@ from fado.transforms.trees import value_of
 
 # Names whose modules are imported on first use, to keep `import fado` quick.
 _LAZY = {
+    **dict.fromkeys(("var", "d", "Function", "Variable"), "fado.function"),
+    **dict.fromkeys(("AD", "ForwardAD", "ReverseAD", "FormulaError", "costs"), "fado.formulas"),
     "jit": "fado.compiled",
     "NotCompiledWarning": "fado.compiled",
     "rotation_exp": "fado.rotations",

@@ -37,6 +37,9 @@ def differentiable(
             if holds_values([unwrap(x) for x in keywords.values()]):
                 raise TypeError(f"{f.__name__} has rules for its positional arguments only")
             if not holds_values(args):
+                for x in args:
+                    if record := getattr(type(x), "__fado_call__", None):  # a graph's variable
+                        return record(function, args, keywords)
                 return f(*args, **keywords)
             if partials and len(args) != len(partials):
                 raise TypeError(f"{f.__name__} has {len(partials)} partials, not {len(args)}")
