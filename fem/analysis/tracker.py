@@ -1,6 +1,6 @@
 """Derivatives of converged steps. Each is a `fado.root`, handed the solution and the solver."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from fem.model import State
 from fem.model.setup import Applied, Ramp, Setup
 from fem.model.state import input_tags
 from fem.sensitivity.terms import Terms, Tracked
-from fem.sensitivity.track import Track, advanced, external
+from fem.sensitivity.track import Earlier, Track, advanced, external
 from fem.tracking import NotDifferentiableError, alive, anchored
 
 
@@ -59,7 +59,7 @@ class Tracker:
         if not tags:
             return state
         setup, frame = self._setup, state.frame
-        terms = Terms(setup.system, frame, state.evaluation.history)
+        terms = Terms(setup.system, frame, lambda: state.evaluation.history)
         tangent = Tangent(self._equations, state, self._rtol)
         supports = {name: support.tracked_at(state.t) for name, support in setup.supports.items()}
         started = Applied(first.loads if first else self._start.applied.loads)
@@ -67,8 +67,8 @@ class Tracker:
 
         def find() -> Tracked:
             history = earlier.history if earlier and self._remembers and earlier.tags else {}
-            past = Tracked(old=_Earlier(earlier, self._lifted(frame.old)), history=history)
-            begun = _Earlier(first, self._lifted(frame.values))
+            past = Tracked(old=Earlier(earlier, self._unknowns, frame.old), history=history)
+            begun = Earlier(first, self._unknowns, frame.values)
             held = self._support_motion(state, supports, fraction, begun)
             applied = external(self._unknowns, loads)
 
@@ -82,20 +82,21 @@ class Tracker:
             track.history  # noqa: B018
         return replace(state, track=track)
 
-    def _lifted(self, values: Mapping[str, np.ndarray]) -> Callable[[str], np.ndarray]:
-        return lambda name: self._unknowns.fields[name].lift(values[name])
-
-    def _values(self, solved: Mapping[str, Any], step: Any, begun: "_Earlier") -> dict[str, Any]:
+    def _values(self, solved: Mapping[str, Any], step: Any, begun: Earlier) -> dict[str, Any]:
         """The fields after a step. Where one has no unknowns, it is as the analysis found it."""
         values = advanced(self._unknowns, solved, step) if alive(step) is not None else {}
         for name, rows in self._unknowns.first_rows.items():
             if (rows < 0).any() and (given := begun.get(name)) is not None:
-                moved = values[name] if name in values else self._lifted(solved)(name)
+                moved = (
+                    values[name]
+                    if name in values
+                    else self._unknowns.fields[name].lift(solved[name])
+                )
                 values[name] = np.where(rows[:, None] < 0, given, moved)
         return values
 
     def _support_motion(
-        self, state: State, given: dict[str, Any], fraction: float, begun: "_Earlier"
+        self, state: State, given: dict[str, Any], fraction: float, begun: Earlier
     ) -> Any:
         for name, support in self._setup.supports.items() if fraction < 1 else ():
             if support.is_constant:
@@ -108,29 +109,6 @@ class Tracker:
                 rest = 0.0 if start is None else (1 - fraction) * start[support.index]
                 given = given | {name: fraction * given[name] + rest}
         return support_motion(self._setup, state.applied, given)
-
-
-class _Earlier(Mapping[str, Any]):
-    """The `fado` values among an earlier state's fields. Looking at one is what works them out."""
-
-    def __init__(self, track: Track | None, numbers: Callable[[str], np.ndarray]) -> None:
-        self._track, self._numbers = track, numbers
-
-    @property
-    def _values(self) -> Mapping[str, Any]:
-        return self._track.frame.values if self._track and self._track.tags else {}
-
-    def __getitem__(self, name: str) -> Any:
-        if (values := alive(self._values.get(name))) is None:
-            raise KeyError(name)
-        later_sites = self._numbers(name)[len(values) :]
-        return np.concatenate([values, later_sites]) if len(later_sites) else values
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name in self._values if name in self)
-
-    def __len__(self) -> int:
-        return len(list(iter(self)))
 
 
 def _track_of(state: State) -> Track | None:

@@ -56,7 +56,8 @@ def parameters_by_part(
     mesh: Mesh, parts: list[Part], given: Mapping[str, Any]
 ) -> list[dict[str, Parameter]]:
     """The parameters for each part, per-cell ones being cut down to the part's elements."""
-    cut = {name: _by_part(mesh, parts, name, parameter(name, v)) for name, v in given.items()}
+    whole = {name: parameter(name, v, keep_derivatives=True) for name, v in given.items()}
+    cut = {name: _by_part(mesh, parts, name, p) for name, p in whole.items()}
     return [{name: values[n] for name, values in cut.items()} for n in range(len(parts))]
 
 

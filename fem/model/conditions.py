@@ -53,12 +53,11 @@ class Condition:
         """`at`, with the derivatives of all that it depends on, of which `t` may be one."""
         if not callable(self.value):
             return either(self.tracked[0], self.value)
-        positions = _tracked_positions(self.space)[self.sites]
-        if not any(alive(x) is not None for x in (t, positions, self.tracked[0])):
-            return self.at(t)
-        function = fado.adapt(self.value)
-        rows = operand([function(X.copy(), t) for X in positions])
-        return self.fitted(unwrap(rows), self._what(fado.value_of(t)))
+        if all(alive(x) is None for x in (t, self.space.mesh.tracked_points, self.tracked[0])):
+            rows = self.at(t)
+            return rows if self.tracked[0] is None else self.tracked_at(t)
+        rows = tracked_samples(self.space, self.sites, self.value, t)
+        return self.fitted(rows, self._what(fado.value_of(t)))
 
     def _what(self, t: float) -> str:
         return f"the function {describe(self.value)} of {self.label}, at t = {t:g},"
@@ -130,7 +129,13 @@ def condition(kind: type[Condition], space: Space, on: Any, value: Any, componen
     return kind(space, sites, chosen, rows, label, [tracked])
 
 
-def _tracked_positions(space: Space) -> Any:
+def tracked_samples(space: Space, sites: Any, function: Callable[..., Any], *args: Any) -> Any:
+    """A function of one position at some sites, where any of it may be `fado` values."""
+    function = fado.adapt(function)
+    return unwrap(operand([function(X.copy(), *args) for X in tracked_positions(space)[sites]]))
+
+
+def tracked_positions(space: Space) -> Any:
     """Where a field's sites lie, on a mesh whose points may be a `fado` value."""
     points = alive(space.mesh.tracked_points)
     if points is None:

@@ -215,7 +215,7 @@ class State:
                 "the model has inputs that are being differentiated, and the analysis that made"
                 " this state gives no derivatives; fem.solve and fem.evolve do"
             )
-        terms = Terms(system, self.frame, self.evaluation.history)
+        terms = Terms(system, self.frame, lambda: self.evaluation.history)
         return Track(tags, terms, Tracked, {x: (a, a.tracked_at(self.t)) for x, a in loads.items()})
 
     @property

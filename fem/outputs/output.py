@@ -158,7 +158,7 @@ class Output:
         if all(s.block.on_mesh_cells for s in samples):
             numbers = np.concatenate([s.block.numbers for s in samples])
             count = sum(map(len, self._mesh.cells.values())) if whole else len(numbers)
-            placed = np.full((count, *values.shape[1:]), np.nan, like=values)
+            placed = np.full_like(values, np.nan, shape=(count, *values.shape[1:]))
             placed[numbers if whole else np.searchsorted(np.sort(numbers), numbers)] = values
             values = placed
         return values.reshape(values.shape[:-1] + samples[0].shape)

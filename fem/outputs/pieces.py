@@ -84,7 +84,7 @@ def find_pieces(
             x: p
             for x, p in offered.items()
             if x not in given
-            and (x in asked or arguments.takes_rest and x in block.local.parameters)
+            and (x in asked or (arguments.takes_rest and x in block.local.parameters))
         }
         piece = Piece(definition, part, borrowed, host, np.arange(len(part.cells)))
         piece = piece if len(rows) == len(part.cells) else piece.take(rows)
@@ -170,8 +170,9 @@ def _without_repeats(
         )
         if not agree:
             assert piece.host is not None and other.host is not None
+            names = ", ".join(map(repr, required or piece.parameters))
             raise TermError(
-                f"{definition.label} could take {', '.join(map(repr, required or piece.parameters))}"
+                f"{definition.label} could take {names}"
                 f" from {other.host.block.name!r} or from {piece.host.block.name!r}, which share"
                 " cells; choose with term=, or pass the values"
             )

@@ -6,6 +6,7 @@ y's k-th coefficient needs those of s only up to k - 1, and one loop over the or
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ class SeriesKernel:
         self._rows = np.array([[kind, *map(slot.get, rest)] for kind, *rest in tape.rows], np.int32)
         self._results = np.array([slot[x] for x in results], np.int32)
         inputs = (self.inputs, tape.flags, self._still)
-        key = f"series {list(map(len, inputs))} {fingerprint(self._nodes, sum(inputs, []))}"
+        key = f"series {list(map(len, inputs))} {fingerprint(self._nodes, list(chain(*inputs)))}"
         self._kernel = kernel(key, partial(_build, self._nodes, *inputs), 1)
 
     def __call__(self, shares: list[np.ndarray], points: tuple[int, int], order: int) -> np.ndarray:
@@ -115,7 +116,7 @@ class SeriesKernel:
         tape = (self._rows, len(self._rows), self._results, len(self._results))
         shared = (count, order, *tape, np.ascontiguousarray(moving), np.ascontiguousarray(still))
         room = len(self._nodes) * (order + 1) * _width()
-        spans = zip(ends, ends[1:])
+        spans = pairwise(ends)
         run_parallel([self._kernel.bind(a, b, *shared, results, np.zeros(room)) for a, b in spans])
         return results
 

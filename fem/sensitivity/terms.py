@@ -1,6 +1,6 @@
 """The forces, energy and new history of a model's terms, as functions of `fado` values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -100,9 +100,13 @@ _programs: WeakKeyDictionary[Form, dict[tuple, _Programs]] = WeakKeyDictionary()
 class _Term:
     """One block in one frame."""
 
-    def __init__(self, assembler: Assembler, frame: Frame, solved: History) -> None:
+    def __init__(self, assembler: Assembler, frame: Frame, solved: Callable[[], History]) -> None:
         self.block, self._frame, self._form = assembler.block, frame, assembler.form
-        self._assembler, self.solved = assembler, solved.get(self.block.key, {})
+        self._assembler, self._solved = assembler, solved
+
+    @property
+    def solved(self) -> Mapping[str, np.ndarray]:
+        return self._solved()[self.block.key]
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -154,9 +158,9 @@ class _Term:
 
 
 class Terms:
-    """A system in one frame. `solved` is the history that its evaluation there gave."""
+    """A system in one frame. `solved` gives the history of its evaluation there."""
 
-    def __init__(self, system: System, frame: Frame, solved: History) -> None:
+    def __init__(self, system: System, frame: Frame, solved: Callable[[], History]) -> None:
         self._system = system
         self._terms = {a: _Term(a, frame, solved) for a in system.assemblers}
 

@@ -1,6 +1,6 @@
 """The `fado` values behind a state. Each is worked out when it is first asked for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 import fado
 from fado.core import linear
 from fado.core.primitive import Expired
-from fem.assembly.frame import History
+from fem.assembly.frame import Frame, History
 from fem.assembly.system import System
 from fem.assembly.unknowns import Unknowns, Values
 from fem.sensitivity.terms import Terms, Tracked
-from fem.tracking import alive
+from fem.tracking import alive, either
 
 
 def tags_of(values: Iterable[Any]) -> set[Any]:
@@ -67,6 +67,30 @@ class Track:
         return self.terms.energy(self.frame)
 
 
+class Earlier(Mapping[str, Any]):
+    """The `fado` values among an earlier state's fields. Looking at one is what works them out."""
+
+    def __init__(self, track: Track | None, unknowns: Unknowns, numbers: Values) -> None:
+        """`numbers` are those fields, with any sites that have been added since."""
+        self._track, self._fields, self._numbers = track, unknowns.fields, numbers
+
+    @property
+    def _values(self) -> Mapping[str, Any]:
+        return self._track.frame.values if self._track and self._track.tags else {}
+
+    def __getitem__(self, name: str) -> Any:
+        if (values := alive(self._values.get(name))) is None:
+            raise KeyError(name)
+        added = self._numbers[name][len(values) :]
+        return np.concatenate([values, self._fields[name].lift(added)]) if len(added) else values
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._values if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 def added_at(size: int, rows: np.ndarray, values: Any) -> Any:
     """An array of `size` rows of zeros, with `values`, which may be a `fado` value, added in."""
     shape = (size, *values.shape[rows.ndim :])
@@ -101,6 +125,16 @@ def advanced(unknowns: Unknowns, values: Values, step: Any) -> dict[str, Any]:
             matrices = field.lift(values[name]).reshape(-1, 3, 3)
             moved[name] = np.reshape(fado.rotation_exp(change) @ matrices, (-1, 9))
     return moved
+
+
+def difference(unknowns: Unknowns, name: str, frame: Frame, now: Any, old: Any) -> Any:
+    """The step that a field has taken in a frame. Either end may be None, for a constant."""
+    field = unknowns.fields[name]
+    now, old = either(now, field.lift(frame.values[name])), either(old, field.lift(frame.old[name]))
+    if field.additive:
+        return now - old
+    now, old = np.reshape(now, (-1, 3, 3)), np.reshape(old, (-1, 3, 3))
+    return fado.rotation_log(now @ np.swapaxes(old, 1, 2))
 
 
 def stored(unknowns: Unknowns, name: str, lifted: Any) -> Any:

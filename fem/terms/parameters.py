@@ -45,7 +45,18 @@ def per_node(values: Any) -> Parameter:
     return Parameter("node", _rows(values, "per_node"), tracked=tracked)
 
 
-def parameter(name: str, value: Any) -> Parameter:
+def parameter(name: str, value: Any, keep_derivatives: bool = False) -> Parameter:
+    """A `fado` value is refused, unless the caller will pass on its `tracked`."""
+    given = _parameter(name, value)
+    if not keep_derivatives and alive(given.tracked) is not None:
+        raise NotDifferentiableError(
+            f"derivatives in {name!r} are not covered here; they are for the parameters that are"
+            " passed to model.add or to an output"
+        )
+    return given
+
+
+def _parameter(name: str, value: Any) -> Parameter:
     if isinstance(value, Parameter):
         _refuse_nan(value.value, f"the parameter {name!r}")
         return value
