@@ -14,7 +14,7 @@ from fem.terms.tangents import Traced, flat
 
 _LARGEST_IDLE_GRAPH = 300_000
 # Past this many operations times unknowns, an element's tangent is a loop over directions.
-_LARGEST_UNROLLED = {False: 100_000, True: 30_000}
+_LARGEST_UNROLLED = {False: 20_000, True: 4_000}
 _LARGEST_FULLY_OPTIMISED = 10_000
 
 

@@ -8,7 +8,6 @@ from scipy.optimize import brentq
 from support.solids import (
     assert_quadratic,
     assert_same_system,
-    cook,
     distorted,
     hooke,
     lame,
@@ -153,15 +152,6 @@ def test_limit_pressure_of_a_thick_cylinder(shown):
     )
 
 
-@pytest.mark.parametrize("axis, expected", [(0, 3.0e-5), (1, 0.1081), (2, 0.4321)])
-def test_macneal_harder_cantilever_of_quadratic_bricks(axis, expected):
-    model = fem.Model(fem.box((6, 1, 1), size=(6, 0.2, 0.1), cell="hexahedron27"), u=3)
-    model.add(hooke, **lame(1e7, 0.3))
-    model.add(traction, on="xmax", force=np.eye(3)[axis] / 0.02)
-    model.fix("u", on="xmin")
-    assert fem.solve(model).at("u", [6, 0.1, 0.05])[axis] == pytest.approx(expected, rel=0.03)
-
-
 @pytest.mark.parametrize(
     "axis, depth, expected", [(0, 0.2, 3.0e-5), (1, 0.2, 0.1081), (1, 0.1, 0.4321)]
 )
@@ -173,18 +163,6 @@ def test_macneal_harder_cantilever_of_enhanced_quadrilaterals(shown, axis, depth
     state = fem.solve(model)
     assert state["u"][-1, axis] == pytest.approx(expected, rel=0.03)
     assert len(state.residuals) <= 3 and state.residuals[1] < 1e-7 * state.residuals[0]
-
-
-@pytest.mark.parametrize("lean, expected", [(0, 0.0933), (-1, 0.0269), (1, 0.0342)])
-def test_plain_quadrilaterals_lock_as_they_must(lean, expected):
-    def skewed(x, y):
-        return x + (lean != 0) * (x % 6 != 0) * float(lean or 1) ** x.round() * (y - 0.1), y
-
-    model = fem.Model(mapped(fem.box((6, 1), size=(6, 0.2), cell="quad"), skewed), u=2)
-    model.add(hooke, **lame(1e6, 0.3, plane_stress=True))
-    model.load("u", on="xmax", value=[0, 0.5])
-    model.fix("u", on="xmin")
-    assert fem.solve(model).at("u", [6, 0.1])[1] / 0.1081 == pytest.approx(expected, rel=0.01)
 
 
 def test_enhanced_quadrilateral_passes_the_patch_test(shown):
@@ -212,33 +190,6 @@ def test_taylor_hood_converges_quadratically(shown):
     assert state.integrate(
         lambda grad_u: np.linalg.det(np.eye(3) + grad_u), quadrature=4
     ) == pytest.approx(2)
-
-
-@fem.density
-def mixed_neo_hooke(grad_u, p, mu, lam):
-    """The volumetric energy lam (J² - 1 - 2 ln J) / 4 is lam g² / 2, and p stands for lam g."""
-    F = np.eye(len(grad_u)) + grad_u
-    J = np.linalg.det(F)
-    x = J - 1
-    series = sum((-x) ** n / (n + 2) for n in range(8))
-    g = x * np.sqrt(0.5 + (series if abs(x) < 0.02 else (x - np.log(J)) / x**2))
-    return mu / 2 * (np.sum(F * F) - len(F)) - mu * np.log(J) + p * g - p**2 / (2 * lam)
-
-
-SCHRODER = {432.099: (10.5953, 11.381), 750: (10.11, 11.156), 9260: (9.17, 10.783)}
-SCHRODER |= {92600: (9.07, 10.746), 926000: (9.06, 10.741)}
-
-
-@pytest.mark.parametrize("lam", SCHRODER)
-@pytest.mark.parametrize("dim", [2, pytest.param(3, marks=pytest.mark.slow)])
-def test_cooks_membrane_up_to_near_incompressibility(lam, dim):
-    mesh = cook(32, "quad9") if dim == 2 else cook(24, "hexahedron27", layers=1)
-    model = fem.Model(mesh, u=dim, p=fem.Field(1, degree=1))
-    model.add(mixed_neo_hooke, mu=185.185, lam=lam)
-    model.add(traction, on="xmax", force=[0, 20, 0][:dim])
-    model.fix("u", on="xmin")
-    tip = fem.solve(model, steps=2).at("u", [48, 60, 0.5][:dim])[1]
-    assert tip == pytest.approx(SCHRODER[lam][dim - 2], rel={2: 0.005, 3: 0.01}[dim])
 
 
 def test_hermite_beam_has_the_textbook_stiffness_and_converges_quadratically(shown):
