@@ -40,6 +40,9 @@ def _store(result: Any, out: Any) -> Any:
 def call_with_keywords(function: Any, handler: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     options = dict(kwargs)
     out = options.pop("out", None)
+    options.pop("device", None)
+    if options.get("order") == "C":
+        del options["order"]
     if is_real_type(options.get("dtype")):
         options.pop("dtype", None)
     try:

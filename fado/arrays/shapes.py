@@ -171,7 +171,7 @@ def array(object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: in
 
 @handles(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    return array(linear.broadcast_to(operand(fill_value), _as_tuple(shape)) + 0.0, dtype)
+    return asarray(linear.broadcast_to(operand(fill_value), _as_tuple(shape)) + 0.0, dtype)
 
 
 def _maker(function: Callable[..., Any]) -> Callable[..., Any]:

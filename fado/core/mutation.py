@@ -105,9 +105,9 @@ def _index_item(item: Any) -> Any:
     if _is_basic(item) or item is ...:
         return item
     if type(item) is Value:
-        if not item.shape:
-            return operator.index(item)
-        raise unsupported_error("an index that depends on traced or differentiated values")
+        if not item.tag.symbolic:
+            raise unsupported_error("an index that depends on differentiated values")
+        item = item.tag.indices(item)
     array = np.array(item)  # a copy, because a tape may keep it
     if array.dtype == bool:
         return array
@@ -131,16 +131,14 @@ def getitem(x: Value, index: Any) -> Any:
 @handles("setitem")
 def setitem(x: Value, index: Any, new: Any) -> None:
     new = unwrap(operand(new))
-    if type(index) is Value and index.shape:  # a traced mask
+    if type(index) is Value and index.shape and new.ndim <= x.ndim - index.ndim:  # a traced mask
         mask = linear.reshape(index, shape=index.shape + (1,) * (x.ndim - index.ndim))
-        if new.ndim > x.ndim - index.ndim:
-            raise unsupported_error("assignment of an array through a traced mask")
         return overwrite(x, HANDLERS[np.where](mask, new, x))
     index, flat = _normalise(index, x.shape)
     if x.ndim == 0:
         raise TypeError("a scalar does not support item assignment")
     shape = (x.size,) if flat else x.shape
-    target = np.broadcast_to(0, shape)[index].shape
+    target = np.ndarray(shape, bool, b"\0", strides=(0,) * len(shape))[index].shape
     new = _fit(new, target)
     if linear.has_arrays(index):
         # Of several assignments to one entry, only the last has any effect.

@@ -137,6 +137,7 @@ class Interpreter:
 
     symbolic = False  # its Values stand for numbers that are not known yet
     constant = False  # its Values carry no derivative
+    boxed = False  # NumPy has been given one of its Values as an object array
     order = 0  # how many derivatives its Values carry
 
     def __init__(self) -> None:
@@ -162,8 +163,8 @@ class Interpreter:
         raise conversion_error(what)
 
     def integer(self, x: Value) -> int:
-        """`int(x)`, which is piecewise constant and so loses nothing."""
-        return int(self.numbers(x, "Conversion to int") if self.symbolic else x.primal)
+        """`int(x)`. NumPy also calls it to store `x` in an integer array, so it must raise."""
+        return int(self.numbers(x, "Conversion to int (for an index, write int(np.floor(x)))"))
 
     def lean(self, x: Value) -> Any:
         """Numbers with the sign that `x` takes just off the point. Breaks ties at kinks."""
@@ -174,6 +175,10 @@ class Interpreter:
 
     def root(self, g: Callable[[Any], Any], x0: Any) -> Any:
         """For a symbolic interpreter: the x near x0 with g(x) = 0. Both are flat vectors."""
+        raise NotImplementedError
+
+    def indices(self, x: Value) -> np.ndarray:
+        """For a symbolic interpreter: `x` as a plain mask or as plain integers."""
         raise NotImplementedError
 
     def detach(self, x: Value) -> Value:

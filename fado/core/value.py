@@ -145,6 +145,9 @@ class Value:
     def __deepcopy__(self, memo: Any) -> Value:
         return self.__copy__()
 
+    def __reduce__(self) -> Any:
+        return np.array, (self.tag.numbers(self, "Pickling"),)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of a scalar")
@@ -169,7 +172,7 @@ class Value:
         return int(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self.primal, spec) if spec else repr(self)
+        return format(self.primal, spec) if spec and not self.tag.symbolic else repr(self)
 
     def __repr__(self) -> str:
         return str(self.tag.describe(self))
@@ -177,6 +180,7 @@ class Value:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.tag.constant or (dtype is not None and dtype != np.dtype(object)):
             return np.array(self.tag.numbers(self, "Conversion to a plain array"), dtype)
+        self.tag.boxed = True
         entries = np.empty(self.shape, object)
         for index in np.ndindex(self.shape):
             entries[index] = self[index]

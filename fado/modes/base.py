@@ -19,6 +19,7 @@ from fado.rules.elementwise import (
     ELEMENTWISE,
     add,
     both,
+    divide,
     either,
     equal,
     multiply,
@@ -99,6 +100,8 @@ class Differentiator(Interpreter):
     def watch(self, primitive: Elementwise, primals: Args, out: Any, derivative: Any) -> None:
         """Note whether a step that may be singular was."""
         derivative = plain(derivative)
+        if primitive is divide and type(below := plain(primals[1])) is not Value:
+            self.overflowed |= not is_finite(below) and bool(np.isinf(below).any())
         if type(derivative) is Value:
             self.overflowed |= primitive.name in _GROWING
         elif not is_finite(derivative):
@@ -136,7 +139,9 @@ def defined(derivative: Any, value: Any = 0.0) -> Any:
     outside = type(value) is not Value and has_nan(value)
     if not outside and (type(numbers) is Value or not has_nan(numbers)):
         return derivative
-    cause = "the function's value is NaN" if outside else "the chain rule meets 0 * inf or NaN"
+    cause = (
+        "the function's value is NaN" if outside else "the chain rule meets 0 * inf, or overflows"
+    )
     if suspects.step:
         cause += f"; the last singular step was {suspects.step}"
     raise UndefinedDerivativeError(

@@ -40,7 +40,7 @@ class Dual(Differentiator):
         out = primitive(*primals)
         shape = out.shape
         tangent = None
-        masked = self.overflowed
+        masked = False
         for x, rule in zip(args, primitive.partials):
             if type(x) is not Value or x.tag is not self:
                 continue
@@ -60,7 +60,9 @@ class Dual(Differentiator):
             tangent = term if tangent is None else tangent + term
         if shape:
             tangent = linear.broadcast_to(tangent, self.lead + shape)
-        return self.settled(args, out, tangent) if masked else Value(self, out, tangent)
+        if masked or self.overflowed:
+            return self.settled(args, out, tangent)
+        return Value(self, out, tangent)
 
     def _in_blocks(self, primitive: Elementwise, args: Args, primals: Args, shape: Any) -> Any:
         """The same for large arrays, or None unless they are plain and nothing is masked."""
@@ -85,7 +87,7 @@ class Dual(Differentiator):
         out, tangent = bulk.blockwise(block, [*primals, *[x.part for x, _ in own]], shape, 2)
         if not primitive.regular:
             self.watch(primitive, primals, out, tangent)
-        return Value(self, out, tangent)
+        return self.settled(args, out, tangent)
 
     def settled(self, args: Args, out: Any, part: Any) -> Value:
         """An elementwise result, with the entries marked that cannot move."""

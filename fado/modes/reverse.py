@@ -36,9 +36,17 @@ class Reverse(Differentiator):
         self._slopes: list[Any] = []
 
     def variable(self, x: Any) -> Value:
-        self.tape.append((None, x.shape, (), self._inputs))
+        place = self._record((None, x.shape, (), self._inputs))
         self._inputs += math.prod(x.shape)
-        return Value(self, x, len(self.tape) - 1)
+        return Value(self, x, place)
+
+    def _record(self, step: Step) -> int:
+        tape = self.tape
+        tape.append(step)
+        place = len(tape) - 1
+        while tape[place] is not step:  # another thread has recorded in between
+            place -= 1
+        return place
 
     def elementwise(self, primitive: Elementwise, args: Args) -> Any:
         if primitive is where:
@@ -61,10 +69,8 @@ class Reverse(Differentiator):
                 if type(partial) is not np.float64 and (partial is args[0] or partial is args[-1]):
                     partial = snapshot(partial)  # a constant, which its owner may yet change
                 parents.append((x.part, x.shape, partial))
-        tape = self.tape
         saturated = self.saturated(args, out) if self.overflowed else None
-        tape.append((primitive, out.shape, tuple(parents), saturated))
-        return Value(self, out, len(tape) - 1)
+        return Value(self, out, self._record((primitive, out.shape, tuple(parents), saturated)))
 
     def _in_blocks(self, primitive: Elementwise, args: Args, primals: Args, shape: Any) -> Any:
         """The result for large arrays, and rules that hand over partials found along with it."""
@@ -89,8 +95,7 @@ class Reverse(Differentiator):
         else:
             kept = [x.primal if self.owns(x) else snapshot(x) for x in args]
             data = params, kept, out if getattr(primitive, "uses_out", False) else None
-        self.tape.append((primitive, out.shape, parents, data))
-        return Value(self, out, len(self.tape) - 1)
+        return Value(self, out, self._record((primitive, out.shape, parents, data)))
 
     def assign_in_place(self, x: Value, index: linear.Index, new: Any) -> bool:
         (numbers,) = self.primals([new])
@@ -98,10 +103,9 @@ class Reverse(Differentiator):
             return False
         x.primal[index] = numbers
         parents = [(y.part, y.shape, i) for i, y in enumerate((x, new)) if self.owns(y)]
-        self.tape.append(
+        x.part = self._record(
             (linear.assign, x.shape, parents, ({"index": index}, [x.shape, new.shape]))
         )
-        x.part = len(self.tape) - 1
         return True
 
     def slope(self, x: Value) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fado.core.errors import ConversionError, UnsupportedError
 from fado.core.value import Value
 from fado.modes.base import defined, sparse_mask, suspects
 from fado.modes.dual import Dual
@@ -24,14 +25,14 @@ def evaluate(f: Callable[..., Any], tag: Any, argument: Any) -> tuple[list[Any],
     try:
         leaves, rebuild = trees.outputs(f(argument), tag)
         return tag.primals(leaves), [y.part if tag.owns(y) else None for y in leaves], rebuild
-    except ValueError as error:
-        if isinstance(error.__cause__, TypeError):  # NumPy's own words hide the remedy
+    except (TypeError, ValueError) as error:
+        if isinstance(error.__cause__, ConversionError):  # NumPy's own words hide the remedy
             raise error.__cause__ from None
-        raise
-    except TypeError as error:
-        if "dtype('O')" in str(error) or "object arrays" in str(error):
+        if tag.boxed and not isinstance(error, ConversionError | UnsupportedError):
             error.add_note(
-                "Write np.array([...], like=x), or decorate the function with @fado.adapt."
+                "fado: differentiated values went into an object array, which few functions take. "
+                "If np.array made it, write np.array([...], like=x) or decorate the function with "
+                "@fado.adapt. If a library did, give that call a rule with @fado.differentiable."
             )
         raise
     finally:

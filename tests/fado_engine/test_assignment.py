@@ -87,7 +87,7 @@ def test_an_outer_array_changed_during_an_inner_sweep():
 
 def test_arrays_made_like_a_value():
     def f(x):
-        K = np.zeros((2, 2), like=x)
+        K = np.full((2, 2), 0.0, like=x)
         K[0, 0] = x[0]
         K += np.array([[1, x[1]], [0, x[1]]], like=x)
         np.add.at(K, ([1, 1], [1, 1]), x[0])

@@ -1,6 +1,7 @@
 import collections
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -103,6 +104,19 @@ def test_long_tapes_need_no_recursion(steps):
         return y
 
     assert (fado.grad(f)(np.zeros(steps // 2)) == 1).all()
+
+
+def test_threads_may_share_a_tape():
+    def f(x):
+        with ThreadPoolExecutor(4) as pool:
+            return sum(pool.map(lambda y: sum(y * k for k in range(2000)), x))
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        assert (fado.grad(f)(np.ones(4)) == sum(range(2000))).all()
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_importing_loads_nothing_heavy():

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -126,6 +127,7 @@ CASES = [  # function, point, first and second derivatives
     (_overwritten_constant, [1, 3], [8, 8], np.zeros((2, 2))),
     (lambda x: x * x / 2 + 1 / (1 + np.exp(-x)), -800, -800, 1),
     (lambda x: x * x + np.arctan(np.cosh(x)), 800, 1600, 2),
+    (lambda x: x * x + 1 / np.cosh(x) ** 2, 400, 800, 2),
     (np.tanh, 25, 7.714999391855671e-22, -2 * 7.714999391855671e-22),
     (np.expm1, -50, math.exp(-50), math.exp(-50)),
 ]
@@ -194,6 +196,11 @@ def test_the_error_names_the_singular_line():
         fado.grad(lambda x: np.linalg.norm(x))([0, 0])
 
 
+def test_object_arrays_fail_with_the_remedy():
+    with pytest.raises(TypeError, match="like=x"):
+        fado.grad(lambda x: np.linalg.det(np.array([[x, 1], [2, x]])))(1)
+
+
 def _fill(x):
     out = np.zeros(2)
     out[0], out[1] = x * x, 3 * x
@@ -215,6 +222,8 @@ def _accumulate(x):
         (_accumulate, 2),
         (lambda x: np.array([x, x], dtype=float).sum(), 2),
         (lambda x: x * float(x), None),
+        (lambda x: np.array([0, 0]).__setitem__(0, x), None),
+        (pickle.dumps, None),
     ],
     ids=lambda _: "",
 )
