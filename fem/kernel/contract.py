@@ -160,11 +160,12 @@ class Contraction:
         """For a one-point element whose matrix comes from directional derivatives."""
         self.system.entries[self.system.entry(row, column)] = value
 
-    def finish(self) -> None:
-        """Sum the tabulated parts of the matrix over the points."""
+    def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Sum the tabulated parts of the matrix over the points. `meanwhile` is emitted before
+        each tile, where the memory would otherwise stand idle."""
         for coupling in self._couplings:
             for pair in each(self._k, len(coupling.corners)):
-                self._multiply(coupling, self._left_product(coupling, pair), pair)
+                self._multiply(coupling, self._left_product(coupling, pair), pair, meanwhile)
 
     def _left_product(self, coupling: _Coupling, pair: Any) -> Lanes:
         """half[q, e, a] = sum over d of left[q, a, d] * tangent[q, d, e]."""
@@ -181,7 +182,9 @@ class Contraction:
                     half[(q * right + e) * nodes + a] = total(products)
         return half
 
-    def _multiply(self, coupling: _Coupling, half: Lanes, pair: Any) -> None:
+    def _multiply(
+        self, coupling: _Coupling, half: Lanes, pair: Any, meanwhile: Callable[[], None]
+    ) -> None:
         """matrix[a, b] = sum over q and e of half[q, e, a] * right[q, b, e]."""
         k, system = self._k, self.system
         rows, (points, columns, jet) = coupling.left.shape[1], coupling.right.shape
@@ -193,6 +196,7 @@ class Contraction:
             a = k.minimum(a, rows - height)  # a last tile that does not fit overlaps the one before
             with k.loop(upper_only * (a // breadth * breadth), columns, breadth) as b:
                 b = k.minimum(b, columns - breadth)
+                meanwhile()
                 tile = {
                     (i, j): k.variable(k.splat(0.0, self._width))
                     for i in range(height)

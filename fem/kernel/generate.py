@@ -58,7 +58,7 @@ def _build(form: Form, offset_type: str | None, k: Builder) -> None:
 
         def finish(matrix: bool) -> None:
             if matrix and not internal:
-                contraction.finish()
+                contraction.finish(scatter.prefetcher(batch))
             checked = _flag_failures(k, points.energy.value, system, matrix)
             _store_lanes(batch.scheduled(energies, 1), 0, checked)
             scatter.add(system, batch, matrix)

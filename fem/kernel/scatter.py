@@ -1,6 +1,6 @@
 """Adding a batch of element systems to the global vector and matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, takewhile
 from typing import Any
 
@@ -54,6 +54,23 @@ class Scatter:
                             columns = range(other.components)
                             run = [self._entry(system, (g, i), a, (h, j), b) for j in columns]
                             self._add_runs([x.offset(i * n) for x, n in zip(tiles, lengths)], run)
+
+    def prefetcher(self, batch: Batch) -> Callable[[], None]:
+        """A function that, each time that it runs, fetches the matrix rows of one more node."""
+        k, group = self._k, self._groups[0]
+        rows, count = k.local(group.nodes * batch.width, np.int64), k.variable(0)
+        with k.loop(0, group.nodes) as a:
+            for lane, site in enumerate(batch.sites(group.columns.start + a)):
+                rows[a * batch.width + lane] = self._first_rows[0][site]
+
+        def fetch() -> None:
+            with k.when(count.value < group.nodes * batch.width):
+                row = rows[count.value]
+                with k.loop(self._indptr[row], self._indptr[row + group.components], 8) as n:
+                    self._data.prefetch(n)
+                count.value = count.value + 1
+
+        return fetch
 
     def _add_runs(self, targets: list[Array], run: Sequence[Register | None]) -> None:
         """Add each lane of consecutive entries to its target, two entries at a time."""
