@@ -162,7 +162,7 @@ def translate(x: Any) -> Any:
     if isinstance(module, str) and module.startswith("numpy") and kind is not np.ufunc:
         return _numpy_function(x) if hasattr(x, "__name__") else x
     if kind is types.FunctionType and _is_transform(x):  # such as grad(f): f is what to adapt
-        cells = tuple(map(_translated_cell, x.__closure__))
+        cells = tuple(c if c.cell_contents is x else _translated_cell(c) for c in x.__closure__)
         return types.FunctionType(x.__code__, x.__globals__, x.__name__, x.__defaults__, cells)
     if kind is types.FunctionType:
         return adapt(x) if is_users(x.__globals__.get("__name__")) and _is_plain(x) else x

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from fado.core import Value, is_traced, plain
+from fado.core.errors import ConversionError
 from fado.trace.errors import DeadEnd, is_deliberate
 from fado.trace.joins import Outcome, join
 from fado.trace.memory import Memory, holders, reachable_from, restore, save
@@ -30,6 +31,10 @@ class Jump(BaseException):
 
     def __init__(self, target: Target, value: Any) -> None:
         self.target, self.value = target, value
+
+
+class _FallThrough(Jump):
+    """The end of a function's code, reached without a ``return``."""
 
 
 class Target:
@@ -61,10 +66,13 @@ class Frame:
     def __init__(self, variables: Any, site: Site) -> None:
         self.variables, self.end = variables, Target(self, site)
         self.arguments = [_contents(cell) for cell in variables.__closure__ or ()]
-        self.result = None
+        self.result, self.masked = None, False
 
     def save(self, *more: Any) -> Memory:
         return save([*reachable_from(self.variables), *self.arguments, *more])
+
+    def fall_through(self) -> Jump:
+        return _FallThrough(self.end, None)
 
     def __enter__(self) -> Frame:
         return self
@@ -74,7 +82,10 @@ class Frame:
             if isinstance(error, Jump):
                 self.result = error.value
             return isinstance(error, Jump)
-        if not settle(self.tracer, self.end.site, error):
+        gives_values = all(outcome.value is not None for outcome in self.end.arrivals)
+        if isinstance(error, _FallThrough) and self.masked and gives_values:
+            self.tracer.failed |= self.tracer.path  # its loop never came to the `return`
+        elif not settle(self.tracer, self.end.site, error):
             return False
         self.result = self.end.gather()
         return True
@@ -116,6 +127,14 @@ def handling() -> Iterator[None]:
         yield
     finally:
         _handlers.reset(token)
+
+
+def exception(kind: Any, make: Callable[[], Any]) -> Any:
+    """``make()``, even if its message formats a traced number."""
+    try:
+        return make()
+    except ConversionError:
+        return kind("a condition on traced values failed")
 
 
 def _undecided(test: Any, site: Site) -> Tracer | None:
@@ -206,7 +225,7 @@ def _is_traced_number(x: Any) -> bool:
 
 
 def builtin(function: Any, site: Site) -> Any:
-    """``min``, ``max``, ``any``, ``all`` or ``bool`` with selects, unless the name is another's."""
+    """``min``, ``max``, ``any``, ``all``, ``bool`` or ``int`` for traced numbers too."""
 
     def extreme(*args: Any, **options: Any) -> Any:
         if options.keys() - {"key"} or not args:
@@ -233,6 +252,10 @@ def builtin(function: Any, site: Site) -> Any:
         return extreme
     if function is builtins.bool:
         return lambda x=False: negate(negate(x))
+    if function is builtins.int:
+        return lambda *args: (
+            np.trunc(plain(*args)) if any(map(_is_traced_number, args)) else int(*args)
+        )
     return search if function is builtins.any or function is builtins.all else function
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from fado.trace import flow
-from fado.trace.loops import Loop
+from fado.trace.loops import Loop, counting
 
 # The runtime is reached through constants, so the function needs no new global names.
-RUNTIME = {"<flow>": flow, "<Loop>": Loop}
+RUNTIME = {"<flow>": flow, "<Loop>": Loop, "<counting>": counting}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-BUILTINS = {"min", "max", "any", "all", "bool"}
+BUILTINS = {"min", "max", "any", "all", "bool", "int"}
 _COMPARISONS = {
     ast.Lt: "lt",
     ast.LtE: "le",
@@ -40,6 +40,15 @@ def _can_defer(*expressions: ast.expr) -> bool:
         for expression in expressions
         for node in ast.walk(expression)
     )
+
+
+def _counts(node: ast.AST) -> bool:
+    """Whether it is a ``for`` over ``count``, or over a ``range`` whose end may be traced."""
+    if not isinstance(node, ast.For) or not isinstance(call := node.iter, ast.Call):
+        return False
+    name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+    fixed = all(isinstance(x, ast.Constant) for x in call.args)
+    return not call.keywords and (name == "count" or (name == "range" and not fixed))
 
 
 def _can_rewrite(function: ast.FunctionDef) -> bool:
@@ -96,7 +105,7 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         own = list(own_nodes(ast.Module(node.body, [])))
-        branches = any(isinstance(x, ast.If | ast.While | ast.Assert) for x in own)
+        branches = any(isinstance(x, ast.If | ast.While | ast.Assert) or _counts(x) for x in own)
         outer = self.framed, self.loops
         self.framed, self.loops = branches and _can_rewrite(node), []
         names = {x.id for x in own if isinstance(x, ast.Name)}
@@ -106,7 +115,7 @@ class Rewriter(ast.NodeTransformer):
         if self.framed:
             variables = ast.List([ast.Name(x, ast.Load()) for x in sorted(names)], ast.Load())
             template = "with FLOW.Frame(lambda: NAMES, SITE) as _frame_:\n BODY\n"
-            template += " raise _frame_.end.jump()\nreturn _frame_.result"
+            template += " raise _frame_.fall_through()\nreturn _frame_.result"
             node.body = self._fill(node, template, NAMES=variables, BODY=node.body)
         self.framed, self.loops = outer
         return node
@@ -137,9 +146,17 @@ class Rewriter(ast.NodeTransformer):
         return self._branch(node, test, [], [node])
 
     def visit_For(self, node: ast.For) -> Any:
-        if not self.framed or not any(isinstance(x, _JUMPS) for x in own_nodes(node)):
+        jumps = any(isinstance(x, _JUMPS) for x in own_nodes(node))
+        if not self.framed or not (jumps or _counts(node)):
             return self.generic_visit(node)
-        return self._loop(node, node.target, self.visit(node.iter), None)
+        counts, items = _counts(node), self.visit(node.iter)
+        if not counts:
+            return self._loop(node, node.target, items, None)
+        items.func, items.args = (
+            self._expression(node, "['<counting>'][0]"),
+            [items.func, *items.args],
+        )
+        return self._loop(node, node.target, items, "within")
 
     def visit_While(self, node: ast.While) -> Any:
         if not self.framed:
@@ -148,11 +165,13 @@ class Rewriter(ast.NodeTransformer):
         items = ast.copy_location(ast.Constant(None), node)
         return self._loop(node, target, items, self.visit(node.test))
 
-    def _loop(self, node: Any, target: ast.expr, items: ast.expr, test: ast.expr | None) -> Any:
+    def _loop(self, node: Any, target: ast.expr, items: ast.expr, test: Any) -> Any:
         name = f"_loop_{next(self.numbers)}_"
         self.loops.append(name)
         body = self._block(node.body)
         self.loops.pop()
+        if test == "within":
+            test = self._expression(items, f"{name}.within()")
         if test is not None:
             body = (
                 self._branch(test, test, [], self._fill(node, f"raise {name}.end.jump(True)"))
@@ -179,6 +198,12 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Continue(self, node: ast.Continue) -> Any:
         return self._fill(node, f"raise {self.loops[-1]}.next.jump()") if self.framed else node
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        self.generic_visit(node)
+        if isinstance(call := node.exc, ast.Call) and _can_defer(call):
+            node.exc = self._expression(node, "FLOW.exception(A, lambda: B)", A=call.func, B=call)
+        return node
 
     def visit_Try(self, node: ast.Try) -> Any:
         self.generic_visit(node)

@@ -5,6 +5,7 @@ import __future__
 import ast
 import dis
 import linecache
+import sys
 import types
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from typing import Any
 from fado.trace.rewriting import BUILTINS, RUNTIME, Rewriter, own_nodes
 
 _TESTS = frozenset(n for name, n in dis.opmap.items() if "_IF_" in name or name == "UNARY_NOT")
+_NAMES = BUILTINS | {"range"}
 _MARK = "<the lambda>"
 
 
@@ -25,7 +27,7 @@ def rewrite(code: types.CodeType) -> types.CodeType:
 @lru_cache(maxsize=1024)
 def _rewrite(code: types.CodeType, file: str) -> types.CodeType:
     family = [code, *_nested(code)]
-    if not any(_TESTS & set(x.co_code[::2]) or BUILTINS & set(x.co_names) for x in family):
+    if not any(_TESTS & set(x.co_code[::2]) or _NAMES & set(x.co_names) for x in family):
         return code
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python has given them once already
@@ -37,6 +39,8 @@ def _rewrite(code: types.CodeType, file: str) -> types.CodeType:
 
 def _recompile(code: types.CodeType) -> types.CodeType | None:
     lines, first = linecache.getlines(code.co_filename), code.co_firstlineno
+    if not lines and sys.argv[:1] == ["-c"]:
+        lines = sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
     spans, imported = _outline("".join(lines))
     start, stop = next((span for span in spans if span[0] <= first <= span[1]), (1, 0))
     tree = ast.parse("\n" * (start - 1) + "".join(lines[start - 1 : stop]))

@@ -205,6 +205,7 @@ class Tracer(Interpreter):
         """``int(x)``, where conditions choose ``x`` among constants: each choice is a path."""
         node = x.primal.item()
         while node.value is None:
+            self.met_branch = True
             test = node
             while test.op not in graph.CONDITIONS:
                 if test.op in ("input", "result"):
@@ -212,6 +213,14 @@ class Tracer(Interpreter):
                 test = next(x for x in test.args if x.value is None)
             (node,) = graph.substitute([node], {test: self.truth(self.wrap(test))})
         return int(node.value)
+
+    def indices(self, x: Value) -> np.ndarray:
+        nodes = list(x.primal.flat)
+        if not x.shape or not any(node.op in graph.CONDITIONS for node in nodes):
+            if x.shape and all(node.value in (0, 1) for node in nodes):
+                raise Abort(f"a constant mask cannot be told from indices, at {user_line()}")
+            return np.reshape([self.integer(self.wrap(node)) for node in nodes], x.shape)
+        return np.reshape([self.truth(self.wrap(node)) for node in nodes], x.shape)
 
     @contextmanager
     def runs(self) -> Iterator[Iterator[None]]:

@@ -1,5 +1,6 @@
 """Each function is compared with itself run by Python, and its slopes with finite differences."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from support.graphs import in_python, run, traced
 
+import fado
 from fado.graph import gradient, jacobian, size
 
 POINTS = np.random.default_rng(0).uniform(-3, 3, (40, 3))
@@ -156,7 +158,7 @@ def a_shape_that_depends_on_data(x):
 @case
 def raising_paths(x):
     if x[0] < -2:
-        raise ValueError("inverted")
+        raise ValueError(f"inverted: {x[0]:.3f}")
     if x[1] > 0:
         return checked_log(x[2])
     return x[0] * x[1]
@@ -264,6 +266,41 @@ def double_buffering(x):
         if a[0] > 5:
             break
     return a @ b
+
+
+@case
+def substeps(x):
+    count, y = int(2 * abs(x[0])), x[1]
+    for i in range(count):
+        y += np.sin(y + i) * x[2] / count
+    for i in range(3, math.ceil(x[2]), -2):
+        y *= 1 + i / 10
+    for i in itertools.count(1):
+        y /= i
+        if abs(y) < 0.1:
+            return y
+
+
+@case
+def masks(x):
+    y, positive = x.copy(), np.zeros(3, bool)
+    y[y < -1] = 0
+    y[y > 1] *= x[0]
+    if x[1] > 0:
+        positive[1] = True
+    return y @ y + np.sum(x[positive])
+
+
+@case
+def a_system_by_newton_with_derivatives_from_fado(x):
+    z, energy = np.zeros(3), lambda z: np.sum(np.cosh(z)) - z @ x + z[0] * z[1] / 2
+    for _ in range(25):
+        if np.linalg.norm(residual := fado.grad(energy)(z)) < 1e-14:
+            break
+        z -= np.linalg.solve(fado.hessian(energy)(z), residual)
+    else:
+        raise ArithmeticError("no convergence at %g" % z[0])  # noqa: UP031
+    return z @ z
 
 
 namespace = {}
