@@ -50,7 +50,8 @@ def trace_within(
                 continue
             if isinstance(error, Abort | UnsupportedError | RecursionError):
                 name = getattr(f, "__name__", "the function")
-                raise Untraceable(f"{name} cannot be compiled: {reason}") from None
+                kind = error.kind if isinstance(error, Abort) else Untraceable
+                raise kind(f"{name} cannot be compiled: {reason}") from None
             raise
         finally:
             tracer.expire()

@@ -8,8 +8,16 @@ class Untraceable(Exception):
     """The function has no bounded graph. The uncompiled engine can still run it."""
 
 
+class Captured(Untraceable):
+    """The function uses, from outside its arguments, a value that is being differentiated."""
+
+
 class Abort(BaseException):
     """Ends one attempt at tracing. The user's ``except Exception`` must not catch it."""
+
+    def __init__(self, why: str, kind: type[Untraceable] = Untraceable) -> None:
+        super().__init__(why)
+        self.kind = kind
 
 
 class DeadEnd(BaseException):

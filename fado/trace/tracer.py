@@ -29,7 +29,7 @@ from fado.graph import Graph, Node
 from fado.graph.inner import InnerDerivatives
 from fado.rules import ELEMENTWISE
 from fado.trace.custom import Rules
-from fado.trace.errors import Abort, DeadEnd, is_deliberate
+from fado.trace.errors import Abort, Captured, DeadEnd, is_deliberate
 from fado.trace.trees import flatten
 
 MAX_PATHS = 256
@@ -121,7 +121,9 @@ class Tracer(Interpreter):
             self._reserve(x.size)
             return self.wrap(x).primal
         if x.tag is not self:
-            raise Abort(f"a value from outside the traced function was used at {user_line()}")
+            raise Abort(
+                f"a value from outside the traced function was used at {user_line()}", Captured
+            )
         return x.primal
 
     def _reserve(self, count: int) -> None:

@@ -8,7 +8,7 @@ from support.graphs import in_python, run, traced
 
 import fado
 from fado.graph import Graph, fingerprint, gradient, jacobian
-from fado.trace import Untraceable, trace
+from fado.trace import Captured, Untraceable, trace
 
 
 def hessian_at(f, point):
@@ -242,6 +242,11 @@ def recurses(x):
 def test_what_has_no_bounded_graph_says_why(f, why):
     with pytest.raises(Untraceable, match=why):
         traced(f)
+
+
+def test_a_differentiated_value_from_outside_is_refused():
+    with pytest.raises(Captured):
+        fado.grad(lambda a: traced(lambda x: a * x if x > 0 else x))(1.0)
 
 
 def test_a_file_edited_after_import_does_not_change_the_function(tmp_path):
