@@ -28,15 +28,21 @@ class Rotation(Field):
     """A field of finite rotations, which reach terms as matrices: 2x2 on a 2-D mesh, else 3x3.
 
     Its unknowns are spins about the global axes, and its forces are moments about them.
+    If `small`, they are those of a linear theory: vectors that add, or angles on a 2-D mesh.
     """
+
+    small: bool = False
 
     takes_constants: ClassVar[bool] = False
 
-    def __init__(self) -> None:
-        super().__init__(1 if isinstance(self, _Planar) else 3)
+    def __init__(self, *, small: bool = False, _space: int = 3) -> None:
+        super().__init__(1 if _space == 2 else 3)
+        object.__setattr__(self, "small", small)
 
     def placed(self, cell: CellType | None, X: np.ndarray) -> Any:
-        return _Planar() if X.shape[1] == 2 else _Spatial()
+        if self.small:
+            return Rotation(small=True, _space=X.shape[1])
+        return _Planar(_space=2) if X.shape[1] == 2 else _Spatial()
 
     @property
     def increments(self) -> Field:

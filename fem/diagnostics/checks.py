@@ -176,7 +176,7 @@ def _objectivity(
     spin = random.uniform(0.4, 0.9, 3 if specimen.space == 3 else 1)
     Q, X = specimen.turn(spin), specimen.model.positions(name)
     turned = deformed | {name: (X + deformed[name]) @ Q.T - X}
-    turned |= {x: Q @ deformed[x] for x in specimen.rotations}
+    turned |= {x: Q @ deformed[x] for x in specimen.finite_rotations}
     forces = specimen.assemble(deformed)[0]
     expected = forces.copy()
     for rows in (specimen.rows[x] for x in [name, *specimen.rotations]):

@@ -13,7 +13,7 @@ from fem.rotations import Rotation, spins
 from fem.terms import Term
 
 Values = dict[str, Any]
-"""By field: a row for each of `model.dofs`, and for a rotation a matrix."""
+"""By field: a row for each of `model.dofs`, and for a finite rotation a matrix."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,14 @@ class Specimen:
         return [name for name, field in self.fields.items() if isinstance(field, Rotation)]
 
     @cached_property
+    def finite_rotations(self) -> list[str]:
+        return [x for x, f in self.fields.items() if isinstance(f, Rotation) and not f.small]
+
+    @cached_property
     def rest(self) -> Values:
         still = self.model.state()
         return {
-            name: still[name] if name in self.rotations else np.zeros(rows.shape)
+            name: still[name] if name in self.finite_rotations else np.zeros(rows.shape)
             for name, rows in self.rows.items()
         }
 
@@ -76,7 +80,7 @@ class Specimen:
         moved = {}
         for name, rows in self.rows.items():
             part = np.where(rows >= 0, step[rows], 0)
-            if name in self.rotations:
+            if name in self.finite_rotations:
                 moved[name] = self.turn(part) @ values[name]
             else:
                 moved[name] = values[name] + part
@@ -98,10 +102,12 @@ class Specimen:
     def rigid_motions(self) -> np.ndarray:
         """Translations of the displacement, then rotations, as rows; some may be zero."""
         if self.displacement is None:
-            return np.zeros((0, self.size))
+            axes = np.eye(len(spins(self.space)) if self.rotations else 0)
+            turns = [self.vector(dict.fromkeys(self.rotations, axis)) for axis in axes]
+            return np.reshape(turns, (-1, self.size))
         X = self.model.positions(self.displacement) - self.mesh.points.mean(axis=0)
         motions = [self.vector({self.displacement: e * self.length}) for e in np.eye(self.space)]
         for axis, skew in zip(np.eye(3), spins(self.space)):
-            turns = {name: axis[: self.rows[name].shape[1]] for name in self.rotations}
-            motions.append(self.vector({self.displacement: X @ skew.T} | turns))
+            turn = {name: axis[: self.rows[name].shape[1]] for name in self.rotations}
+            motions.append(self.vector({self.displacement: X @ skew.T} | turn))
         return np.array(motions)
