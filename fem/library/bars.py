@@ -10,7 +10,7 @@ from fem.library.structure_checks import check_bar
 
 
 def _force(X: Any, u: Any, E: Any, A: Any, tension: Any, measure: str) -> Any:
-    span, change = X[1] - X[0], u[1] - u[0]
+    span, change = X[1] - X[0], np.reshape(u[1] - u[0], -1)
     small = span @ change / (span @ span)
     green = small + change @ change / (2 * span @ span)
     strains = {
@@ -25,7 +25,7 @@ def _force(X: Any, u: Any, E: Any, A: Any, tension: Any, measure: str) -> Any:
 def _truss_force(X: Any, u: Any, E: Any, A: Any, tension: Any, measure: str) -> Any:
     nodal = fado.grad(lambda u: truss(X, u, E, A, tension, measure))(u)
     span = X[1] - X[0] if measure == "small" else X[1] - X[0] + (u[1] - u[0])
-    return nodal[1] @ span / np.linalg.norm(span)
+    return np.sum(nodal[1] * span) / np.linalg.norm(span)
 
 
 def _cable_force(X: Any, u: Any, E: Any, A: Any, tension: Any) -> Any:

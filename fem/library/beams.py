@@ -14,7 +14,7 @@ from fem.library.kinematics import (
     rotations_in_space,
     unit,
 )
-from fem.library.structure_checks import check_beam
+from fem.library.structure_checks import check_beam, expect_shape
 
 _ARC = [127 / 154828800, 31 / 967680, 7 / 5760, 1 / 24]  # (a/2 / sin(a/2) - 1) / a², in a²
 
@@ -79,6 +79,8 @@ def beam(
     is a helix, plus the S-shaped bend that balances its shear force. So it is exact under end
     moments of any size and under small end forces, and cannot lock. `load` is per length.
     """
+    expect_shape(E=E, nu=nu)
+    expect_shape((6,), section=section)
     A, Iz, Iy, J, shear_y, shear_z = section
     X, u, R = in_space(X), in_space(u), rotations_in_space(R)
     L, axes, G = np.linalg.norm(X[1] - X[0]), _axes(X, z_axis), E / (2 + 2 * nu)
@@ -117,6 +119,7 @@ def beam_mass(
 
     The velocity v includes the bowing between the nodes.
     """
+    expect_shape((6,), section=section)
     A, Iz, Iy = section[:3]
     X, u, v = in_space(X), in_space(u), in_space(dot_u)
     R, w, chord = rotations_in_space(R), rotations_in_space(dot_R), X[1] - X[0]

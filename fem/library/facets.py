@@ -71,6 +71,16 @@ class Facet:
         turning = (bends[1] * self.tangents[1] - bends[0] * self.tangents[0]) * 4 / self.area
         return strain, bends, turns + self.flat @ turning
 
+    def bowing(self, w: Any, tilt: Any) -> Any:
+        """The second-order strain that best fits how much longer each edge and diagonal is than
+        its shadow on the plane. With it, a facet bends without stretching."""
+        i, j = np.triu_indices(self.count, 1)
+        lines = self.flat[j] - self.flat[i]
+        longer = (w[j] - w[i]) ** 2 / 2 + np.sum(lines * (tilt[j] - tilt[i]), axis=1) ** 2 / 24
+        A = lines[:, [0, 0, 1]] * lines[:, [0, 1, 1]] * [1, 2, 1]
+        xx, xy, yy = np.linalg.inv(A.T @ A) @ A.T @ longer
+        return np.array([[xx, xy], [xy, yy]])
+
     def plate(self, w: Any, tilt: Any, shear_length: Any, xi: np.ndarray) -> tuple[Any, Any]:
         """The curvature and the transverse shear at `xi`, as in Katili's DKMT and DKMQ.
 

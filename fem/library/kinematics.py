@@ -40,7 +40,7 @@ def rotations_in_space(R: Any) -> Any:
 
 
 def are_finite(R: Any) -> bool:
-    """`fem.Rotation()` gives matrices. An ordinary field holds the vectors of small rotations."""
+    """`fem.Rotation()` gives matrices, and `fem.Rotation(small=True)` vectors."""
     return R.ndim == 3
 
 

@@ -1,6 +1,6 @@
 """Shells of three-node and four-node facets, with finite rotations."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,14 +8,23 @@ import fado
 import fem
 from fem.library.facets import Facet
 from fem.library.kinematics import are_finite, unit
-from fem.library.structure_checks import check_shell
+from fem.library.structure_checks import check_shell, expect_shape
 
 _SHEAR_FACTOR = 5 / 6
 
 
-def _deformation(facet: Facet, u: Any, R: Any) -> tuple[Any, Any, Any, Any, Any]:
-    """In axes that turn with the facet: its stretching motion, deflection, tilt and drilling at
-    each node. Then those axes, which follow the polar rotation at its centre."""
+class _Deformation(NamedTuple):
+    """What is left of a facet's motion in `axes` that follow the polar rotation at its centre."""
+
+    axes: Any
+    strain: Any
+    bends: Any
+    drill: Any
+    w: Any
+    tilt: Any
+
+
+def _deformation(facet: Facet, u: Any, R: Any) -> _Deformation:
     axes, u = facet.axes, u - np.mean(u, axis=0)
     if are_finite(R):
         first, second = axes[:2] + facet.slopes.T @ u
@@ -26,9 +35,12 @@ def _deformation(facet: Facet, u: Any, R: Any) -> tuple[Any, Any, Any, Any, Any]
         turn = fado.rotation_log(axes @ R @ facet.axes.T)
     else:
         u, turn = u @ axes.T, R @ axes.T
-    tilt = np.stack([turn[:, 1], -turn[:, 0]], axis=1)
+    w, tilt = u[:, 2], np.stack([turn[:, 1], -turn[:, 0]], axis=1)
     # The nodes of a warped quadrilateral reach its mean plane through rigid arms.
-    return u[:, :2] - facet.nodes[:, 2:] * tilt, u[:, 2], tilt, turn[:, 2], axes
+    strain, bends, turns = facet.membrane(u[:, :2] - facet.nodes[:, 2:] * tilt)
+    if are_finite(R):
+        strain = strain + facet.bowing(w, tilt)
+    return _Deformation(axes, strain, bends, turn[:, 2] - turns, w, tilt)
 
 
 def _plane_stress(strain: Any, E: Any, nu: Any) -> Any:
@@ -41,11 +53,11 @@ def _shear(E: Any, nu: Any, h: Any) -> tuple[Any, Any]:
 
 
 def _resultants(facet: Facet, u: Any, R: Any, E: Any, nu: Any, h: Any) -> tuple[Any, Any, Any, Any]:
-    stretching, w, tilt, _, axes = _deformation(facet, u, R)
+    axes, strain, _, _, w, tilt = _deformation(facet, u, R)
     Gh, shear_length = _shear(E, nu, h)
     curvature, shear = facet.plate(w, tilt, shear_length, facet.centre)
-    N = h * _plane_stress(facet.membrane(stretching)[0], E, nu)
-    return N, h**3 / 12 * _plane_stress(curvature, E, nu), Gh * shear, axes
+    N, M = h * _plane_stress(strain, E, nu), h**3 / 12 * _plane_stress(curvature, E, nu)
+    return N, M, Gh * shear, axes
 
 
 def _section_forces(
@@ -60,24 +72,21 @@ def _section_forces(
     return np.array([N[0, 0], N[1, 1], N[0, 1], M[0, 0], M[1, 1], M[0, 1], Q[0], Q[1]])
 
 
-def _stress(X: Any, u: Any, R: Any, E: Any, nu: Any, thickness: Any, side: Any = 1.0) -> Any:
-    """The stress at the centre, as a 3x3 tensor in the global axes.
-
-    `side` runs from -1 to 1, which is the face that the normal points out of.
-    """
-    h = thickness
-    N, M, Q, axes = _resultants(Facet(X), u, R, E, nu, h)
-    shear = np.outer(1.5 * (1 - side**2) * Q / h @ axes[:2], axes[2])
-    return axes[:2].T @ (N / h + 6 * side * M / h**2) @ axes[:2] + shear + shear.T
+def _stress(X: Any, u: Any, R: Any, E: Any, nu: Any, thickness: Any, side: Any = 0.0) -> Any:
+    """In the global axes, at the centre. `side` runs from -1 to 1, along the normal."""
+    N, M, Q, axes = _resultants(Facet(X), u, R, E, nu, thickness)
+    in_plane = axes[:2].T @ (N + 6 * side * M / thickness) @ axes[:2]
+    shear = np.outer(1.5 * (1 - side**2) * Q @ axes[:2], axes[2])
+    return (in_plane + shear + shear.T) / thickness
 
 
 def _von_mises(X: Any, u: Any, R: Any, E: Any, nu: Any, thickness: Any) -> Any:
-    """The larger von Mises stress of the two faces."""
+    """The larger of the two faces'."""
     faces = [_stress(X, u, R, E, nu, thickness, side) for side in (-1.0, 1.0)]
     return np.sqrt(max(1.5 * np.sum(S * S) - np.trace(S) ** 2 / 2 for S in faces))
 
 
-_OUTPUTS = {"section_forces": _section_forces, "stress": _stress, "von_mises": _von_mises}
+_OUTPUTS = {"section_forces": _section_forces, "cauchy_stress": _stress, "von_mises": _von_mises}
 
 
 @fem.element(check=check_shell, outputs=_OUTPUTS)
@@ -88,21 +97,20 @@ def shell(X: Any, u: Any, R: Any, E: Any, nu: Any, thickness: Any, drilling: Any
 
     e, k and g are the membrane strain, curvature and shear of a `Facet`, and C is plane stress.
     d is a node's rotation about the normal less the membrane's own. K is the bending stiffness
-    E h³/12, in series with G h times the area so that it fades with the element's size.
+    E h³/12, in series with 5/6 G h times the area so that it fades with the element's size.
     """
+    expect_shape(E=E, nu=nu, thickness=thickness, drilling=drilling)
     facet, h = Facet(X), thickness
-    stretching, w, tilt, drill, _ = _deformation(facet, u, R)
-    strain, bends, turns = facet.membrane(stretching)
-    energy = (
-        h * facet.area * (np.sum(strain * _plane_stress(strain, E, nu)) + E / 3 * bends @ bends)
-    )
+    _, strain, bends, drill, w, tilt = _deformation(facet, u, R)
+    stretching = np.sum(strain * _plane_stress(strain, E, nu)) + E / 3 * bends @ bends
+    energy = h * facet.area * stretching
     Gh, shear_length = _shear(E, nu, h)
     for xi, area in facet.points():
         curvature, shear = facet.plate(w, tilt, shear_length, xi)
         bending = h**3 / 12 * np.sum(curvature * _plane_stress(curvature, E, nu))
         energy += area * (bending + Gh * shear @ shear)
     K = 1 / (12 / (E * h**3) + 1 / (Gh * facet.area))
-    return (energy + drilling * K * np.mean((drill - turns) ** 2)) / 2
+    return (energy + drilling * K * np.mean(drill**2)) / 2
 
 
 @fem.kinetic(check=check_shell)

@@ -7,7 +7,13 @@ import numpy as np
 import fado
 import fem
 from fem.library.kinematics import are_finite, in_space, measured, rotations_in_space
-from fem.library.structure_checks import check_link, check_mass, check_spring, check_springs
+from fem.library.structure_checks import (
+    check_link,
+    check_mass,
+    check_spring,
+    check_springs,
+    expect_shape,
+)
 
 
 def _across(values: Any) -> Any:
@@ -29,12 +35,14 @@ def bushing(u: Any, k: Any) -> Any:
 
     d is the motion of one node, or that between two, which may coincide.
     """
+    expect_shape(u.shape[1:], k=k)
     return np.sum(k * _across(u) ** 2) / 2
 
 
 @fem.density(check=check_springs)
 def foundation(u: Any, k: Any) -> Any:
     """W = ∫ Σ k u² / 2: Winkler's bed under a beam, a shell or a face, with `k` as in `bushing`."""
+    expect_shape(np.shape(u), k=k)
     return np.sum(k * u**2) / 2
 
 
@@ -45,6 +53,7 @@ def torsion_spring(R: Any, k: Any) -> Any:
     `k` is one stiffness, or one for each global axis; these turn with the first of two nodes.
     A zero makes a hinge. The angle stays under half a turn.
     """
+    expect_shape((3,), k=k)
     R = rotations_in_space(R)
     if not are_finite(R):
         return np.sum(k * _across(R) ** 2) / 2
@@ -73,6 +82,7 @@ def point_mass(dot_u: Any, mass: Any) -> Any:
 @fem.kinetic(element=True, check=check_mass)
 def rotary_mass(R: Any, dot_R: Any, inertia: Any) -> Any:
     """T = w·I·w / 2 at one node. `inertia` is a number, or a 3x3 tensor that turns with it."""
+    expect_shape((3, 3), inertia=inertia)
     w, R = rotations_in_space(dot_R)[0], rotations_in_space(R)
     if np.ndim(inertia) == 0:
         return inertia / 2 * w @ w

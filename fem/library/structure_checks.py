@@ -4,33 +4,33 @@ from typing import Any
 
 import numpy as np
 
+import fem
+from fem.library.checks import FINITE, NOT_NEGATIVE, POSITIVE, require
 from fem.library.kinematics import PARALLEL, in_space
 
 MEASURES = ("engineering", "green", "log", "small")
 _MOST_WARP = 0.5  # the sine of the angle between an edge and the mean plane
 
 
-def _require(holds: Any, message: str, values: Any = None) -> None:
-    """`holds` is one verdict, or one for each row."""
-    if np.all(holds):
-        return
-    place = tuple(np.argwhere(~np.asarray(holds))[0])
-    found = "" if values is None else f", not {np.asarray(values)[place]:g}"
-    raise ValueError(message + found + (f" (row {place[0]})" if place else ""))
+def _require(holds: Any, message: str) -> None:
+    """`holds` is one verdict, or one for each element."""
+    if not np.all(holds):
+        place = f" (number {np.argmin(holds)} of those selected)" if np.ndim(holds) else ""
+        raise ValueError(message + place)
 
 
 def _positive(zero_too: bool = False, **named: Any) -> None:
+    """Those that are None belong to another term that shares the check."""
     for name, values in named.items():
         if values is not None:
-            _require(np.asarray(values).dtype.kind in "fiu", f"{name} must be a number")
-            holds = np.isfinite(values) & (values >= 0 if zero_too else values > 0)
-            _require(holds, f"{name} must be {'zero or ' * zero_too}positive", values)
+            require(name, values, FINITE)
+            require(name, values, NOT_NEGATIVE if zero_too else POSITIVE)
 
 
 def _elastic(E: Any, nu: Any) -> None:
     _positive(E=E)
     if nu is not None:
-        _require((nu > -1) & (nu <= 0.5), "nu must be above -1 and at most 0.5", nu)
+        require("nu", nu, ("above -1 and at most 0.5", lambda x: (x > -1) & (x <= 0.5)))
 
 
 def _nodes(X: Any, *counts: int) -> None:
@@ -47,6 +47,17 @@ def _spans(X: Any, remedy: str = "remove it") -> Any:
     spans = in_space(X[:, 1] - X[:, 0])
     _require(spans.any(axis=1), f"an element has no length; {remedy}")
     return spans
+
+
+def expect_shape(shape: tuple[int, ...] = (), /, **named: Any) -> None:
+    """Inside a term, which unlike its check sees one element's values. A number always passes."""
+    for name, value in named.items():
+        if np.shape(value) not in ((), shape):
+            wanted = "one number" + f" or of the shape {shape}" * bool(shape)
+            raise fem.TermError(
+                f"{name} must be {wanted}, not of the shape {np.shape(value)}; if it varies,"
+                " give it as fem.per_cell(...)"
+            )
 
 
 def check_spring(X: Any, k: Any) -> None:
@@ -128,11 +139,10 @@ def check_shell(
     )
     _elastic(E, nu)
     _positive(thickness=thickness, rho=rho, drilling=drilling)
-    corners = np.cross(np.roll(X, -1, axis=1) - X, np.roll(X, 1, axis=1) - X)
-    normals = corners.sum(axis=1, keepdims=True)
+    edges = np.roll(X, -1, axis=1) - X
+    normals = np.cross(np.roll(edges, 1, axis=1), edges).sum(axis=1, keepdims=True)
     sizes = np.linalg.norm(normals, axis=2)
     _require(sizes[:, 0] > 0, "an element has no area")
-    edges = np.roll(X, -1, axis=1) - X
     _require(edges.any(axis=2).all(axis=1), "two nodes of an element coincide; make it a triangle")
     heights = np.abs(np.sum(edges * normals, axis=2)) / sizes
     is_flat = heights <= _MOST_WARP * np.linalg.norm(edges, axis=2)
