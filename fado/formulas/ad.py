@@ -63,7 +63,9 @@ class AD:
         x = self._x = np.array([_finite(*item) for item in self.var_dict.items()])
         program = self.function
         self.func_evals = [float(y) for y in program.results(program.checked(x))]
-        self.Dpf = program.finite(x, lambda: jacobian(program, self.mode)(x)) + 0.0  # never -0.0
+        # Kept apart, the results let each reverse sweep skip the other formulas' steps.
+        rows = lambda: np.array(jacobian(program.run, self.mode)(x))
+        self.Dpf = program.finite(x, rows) + 0.0  # never -0.0
 
     def at(self, /, **values: float) -> Self:
         """The same formulas with other values of some variables, without parsing them again."""

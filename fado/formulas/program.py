@@ -51,26 +51,32 @@ class Program:
 
     def __init__(self, names: list[str], steps: list[Step], outputs: list[Any]) -> None:
         self.names, self.steps, self.outputs = names, steps, outputs
+        last_use = {i: k for k, step in enumerate(steps) for i in step.args if type(i) is int}
+        last_use |= {i: -1 for i in outputs if type(i) is int}
+        self._spent = [
+            [i for i in step.args if type(i) is int and last_use[i] == k]
+            for k, step in enumerate(steps)
+        ]
 
-    def run(self, x: Any) -> list[Any]:
-        """The value at each place."""
-        values = list(x)
-        for function, args, _, _ in self.steps:
+    def run(self, x: Any) -> tuple[Any, ...]:
+        """The formulas' values, one by one. The plain numbers of a list stay constants."""
+        values: list[Any] = [*map(operand, x)]
+        if len(values) != len(self.names) or any(value.shape for value in values):
+            raise ValueError(f"expected one number for each of {self.names}")
+        for (function, args, _, _), spent in zip(self.steps, self._spent):
             values.append(function(*[values[i] if type(i) is int else i for i in args]))
-        return values
+            for place in spent:  # each may carry thousands of tangents
+                values[place] = None
+        return tuple(self.results(values))
 
     def results(self, values: Sequence[Any]) -> list[Any]:
         return [values[i] if type(i) is int else i for i in self.outputs]
 
     def __call__(self, x: Any) -> Any:
-        """The formulas' values. The plain numbers of a list stay constants."""
-        values = [*map(operand, x)]
-        if len(values) != len(self.names) or any(value.shape for value in values):
-            raise ValueError(f"expected one number for each of {self.names}")
-        return np.stack(self.results(self.run(values)))
+        return np.stack(self.run(x))
 
     def checked(self, x: np.ndarray) -> list[Any]:
-        """`run` on plain numbers, with an error at the first step that has no finite value."""
+        """The number at each place, or an error at the first step that has no finite one."""
         values = list(x)
         with np.errstate(all="ignore"):
             for step in self.steps:

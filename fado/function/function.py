@@ -42,6 +42,7 @@ class Function:
         if not self._targets:
             raise ValueError("a Function needs at least one target")
         self._plan: Plan | None = None
+        self._reached: list[Node] = []  # so that a variable that drops out keeps no old derivative
 
     @property
     def sources(self) -> tuple[Variable, ...]:
@@ -97,7 +98,7 @@ class Function:
                 "holds an expression, list it in sources="
             )
         _seed_only(source, sources)
-        self._push({source: source._derivative}, source.shape)
+        self._push({source: source._seed}, source.shape)
 
     def push_tangent(self) -> None:
         """Forward mode from the seeds of `set_derivative`; a source without one is constant.
@@ -114,8 +115,7 @@ class Function:
             raise ValueError("pull_gradient_at needs a variable that this Function computes")
         tape = Tape(plan)
         _seed_only(target, self._targets)
-        seeds: dict[Node, Any] = {target: target._derivative}
-        self._store(tape.pull(seeds, target.shape), seeds, lambda shape: target.shape + shape)
+        self._pull(tape, {target: target._seed}, target.shape)
 
     def pull_gradient(self) -> None:
         """Reverse mode from the seeds of `set_derivative`; a target without one has no weight.
@@ -123,25 +123,34 @@ class Function:
         A seed has its target's shape, perhaps after further axes, which every `d(v)` begins with.
         """
         tape = Tape(self._planned())
-        seeds, extra = _seeds(self._targets, "target", leading=True)
-        self._store(tape.pull(seeds, extra), seeds, lambda shape: extra + shape)
+        self._pull(tape, *_seeds(self._targets, "target", leading=True))
 
     def _push(self, seeds: dict[Node, Any], extra: Shape) -> None:
-        self._store(push_tangents(self._planned(), seeds, extra), seeds, lambda s: s + extra)
-
-    def _store(self, derivatives: dict[Node, Any], seeds: dict[Node, Any], extend: Any) -> None:
+        tangents = push_tangents(self._planned(), seeds, extra)
         for x in self._sources:
-            if x not in derivatives:
-                derivatives[x] = np.zeros(extend(x.shape))[()]
+            if x not in tangents:
+                tangents[x] = seeds[x] if x in seeds else np.zeros(x.shape + extra)[()]
+        self._store(dict.fromkeys(self._reached) | tangents, seeds)
+
+    def _pull(self, tape: Tape, seeds: dict[Node, Any], extra: Shape) -> None:
+        cotangents = tape.pull(seeds, extra)
+        for x in (*self._sources, *self._reached):
+            if x not in cotangents:
+                cotangents[x] = np.zeros(extra + np.shape(x._value))[()]
+        self._store(cotangents, seeds)
+
+    def _store(self, derivatives: dict[Node, Any], seeds: dict[Node, Any]) -> None:
         for node, derivative in derivatives.items():
             node._derivative, node._seed = derivative, seeds.get(node)
+        assert self._plan is not None
+        self._reached = [x for x in (*self._plan.sources, *self._plan.steps) if x._holds]
 
 
 def _seed_only(chosen: Variable, others: Iterable[Node]) -> None:
     seed = identity(np.shape(current(chosen)))
     for x in others:
         x._seed = None
-    chosen._derivative = chosen._seed = seed
+    chosen._seed = seed
 
 
 def _seeds(variables: Iterable[Node], role: str, leading: bool) -> tuple[dict[Node, Any], Shape]:

@@ -63,7 +63,8 @@ def record_call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         return lambda values: constant
 
     positional, named = outline(tuple(args)), outline(dict(kwargs))
-    return _record(lambda *values: function(*positional(values), **named(values)), *found)
+    variables, found[:] = tuple(found), []  # `outline` is in a cycle, so it is freed late
+    return _record(lambda *values: function(*positional(values), **named(values)), *variables)
 
 
 def _constant(x: Any) -> Any:
@@ -287,7 +288,7 @@ class Variable(Node):
             return functools.partial(function, self)
         if name in _IN_PLACE_METHODS:
             raise _mutation_error()
-        if not (callable(function) and hasattr(np.ndarray, name)) and name != "flatten":
+        if not (function and callable(getattr(np.ndarray, name, None))) and name != "flatten":
             raise AttributeError(f"a fado variable has no attribute {name!r}; x() is its value")
         method = lambda x, /, *args, **kwargs: getattr(x, name)(*args, **kwargs)
         return lambda *args, **kwargs: record_call(method, (self, *args), kwargs)

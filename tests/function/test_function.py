@@ -59,6 +59,16 @@ def test_a_new_expression_recompiles():
     assert (z(), d(z)) == (2, 2)
 
 
+def test_a_variable_that_drops_out_keeps_no_old_derivative():
+    x, y = var(2.0), var(3.0)
+    z = var(x * y)
+    f = Function(z)
+    f.pull_gradient_at(z)
+    z.set(x * x)
+    f.pull_gradient_at(z)
+    assert (d(x), d(y)) == (4, 0)
+
+
 def test_a_function_may_come_before_its_expressions_and_ignores_unreachable_sources():
     x, y, z, u, v = (var(1.0) for _ in range(5))
     f = Function([u, v], [z])
