@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fado.codegen import run_parallel
-from fado.trace import Untraceable
+from fado.trace import Captured, Untraceable
 from fem.assembly.block import Block
 from fem.assembly.frame import Frame
 from fem.assembly.sparsity import Sparsity
@@ -19,6 +19,7 @@ from fem.terms.local import INTERNAL, key
 from fem.terms.lowering import Lowering
 from fem.terms.parameters import Parameter
 from fem.terms.uncompiled import Element
+from fem.tracking import NotDifferentiableError
 
 _FEW_ELEMENTS = 2_000
 _T = TypeVar("_T")
@@ -62,6 +63,11 @@ def run(
 
 
 def warn_uncompiled(block: Block, why: Untraceable) -> None:
+    if isinstance(why, Captured):
+        raise NotDifferentiableError(
+            f"{block.local.definition.label} uses a value that is being differentiated, which is"
+            " not one of its numeric parameters; pass it as one, as in model.add(term, E=E)"
+        ) from None
     message = f"{block.local.definition.label} runs uncompiled, and so very slowly: {why}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 

@@ -68,7 +68,7 @@ def _parameter(name: str, value: Any) -> Parameter:
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
-    """A private, read-only float64 copy, which holds no NaN. A derivative is refused, not dropped."""
+    """A private, read-only float64 copy, which holds no NaN. A derivative is refused."""
     if holds_values(values):
         values, tracked = split(values)
         if tracked is not None:
