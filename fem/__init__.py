@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from fem.analysis import solve
+from fem.analysis.homogenisation import homogenise
 from fem.basis import quadrature, shape
 from fem.diagnostics import check
 from fem.errors import ConvergenceError, NotFiniteError, SupportError, TermError
@@ -49,6 +50,7 @@ __all__ = [
     "element",
     "extrude",
     "faces",
+    "homogenise",
     "kinetic",
     "merge",
     "per_cell",

@@ -29,15 +29,17 @@ class Convergence:
         external: np.ndarray,
     ) -> None:
         self._equations, self._rtol, self._spans = equations, rtol, equations.unknowns.active
-        self._free = ~equations.fixed
         # The forces that a moving support causes at first say nothing of those that will remain.
-        first, loads = self._norms(residual * self._free), self._norms(external)
+        # Nor do those of a first penetration.
+        first = self._norms(equations.unbalanced(residual)) * (not equations.setup.contacts)
+        loads = self._norms(external)
         self._least_scales = np.maximum.reduce(
             [first, loads, [scales.get(x, 0) for x in self._spans]]
         )
         self._scales = self._least_scales
         self._corrections: list[np.ndarray] = []
         self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self._forgiven = 0
         self.residuals: list[float] = []
 
     @property
@@ -61,7 +63,12 @@ class Convergence:
             return 1e-10
         goal = 0.5 * self._rtol * (self._scales.min() or 0.01 * self.residuals[0]) / size
         natural = 0 if self._equations.is_linear else 0.1 * size / max(self.residuals)
-        return float(np.clip(max(goal, natural), 1e-14, 1e-3))
+        loosest = 1e-3 if self._equations.unilateral is None else 1e-8  # it decides what is active
+        return float(np.clip(max(goal, natural), 1e-14, loosest))
+
+    def forgive(self) -> None:
+        """Judge progress from here on, as the active bounds or contacts are new."""
+        self._forgiven = len(self._corrections)
 
     def record(self, correction: np.ndarray, right_side: np.ndarray) -> None:
         self._corrections.append(self._largest(correction))
@@ -69,10 +76,16 @@ class Convergence:
 
     def is_reached(self, values: Values, residual: np.ndarray) -> bool:
         equations, rtol = self._equations, self._rtol
-        unbalanced = residual * self._free
+        unbalanced = equations.unbalanced(residual)
         self._scales = np.maximum(self._least_scales, self._norms(residual - unbalanced))
+        if equations.unilateral and (carried := equations.unilateral.carried) is not None:
+            self._scales = np.maximum(self._scales, self._norms(carried))
         sizes, correction = self._largest(equations.unknowns.vector(values)), self._corrections[-1]
-        small = (self._norms(unbalanced) <= rtol * self._scales) | (correction <= rtol * sizes)
+        # One field may stand still for an iteration while another undoes a stiff error.
+        still = correction <= rtol * sizes
+        if not still.all():
+            still &= np.max(self._corrections[-2:], axis=0) <= rtol * sizes
+        small = (self._norms(unbalanced) <= rtol * self._scales) | still
         slowed = correction <= np.sqrt(rtol) * sizes
         stalled = np.zeros_like(small)
         for earlier, later in zip(self._corrections, self._corrections[1:]):
@@ -108,12 +121,14 @@ class Convergence:
         """If the tangent is as it was, what remains of the residual is not due to curvature."""
         assert self._last is not None
         correction, right_side = self._last
-        mismatch = (self._equations.solver.multiply(correction) - right_side) * self._free
+        mismatch = self._equations.unbalanced(
+            self._equations.solver.multiply(correction) - right_side
+        )
         weights = self._equations.weights
         return norm(mismatch * weights) <= 0.01 * norm(right_side * weights)
 
     @property
     def is_hopeless(self) -> bool:
-        corrections = np.array(self._corrections)
+        corrections = np.array(self._corrections[self._forgiven :])
         progress = (corrections / np.maximum(corrections.max(axis=0), 1e-300)).sum(axis=1)
         return len(progress) - 1 - int(progress.argmin()) >= _PATIENCE

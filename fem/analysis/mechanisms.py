@@ -1,25 +1,71 @@
 """Finding and naming the motions that neither supports nor terms resist."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import sparse
 
 from fem.assembly.structure import Structure
 from fem.errors import SupportError
 from fem.linear import Solver
+from fem.model.setup import Setup
 
 _MOST_BODIES = 5_000  # further ones are left to the solver's own test
 
 
-def check_rigid_motions(structure: Structure, solver: Solver, fixed: np.ndarray) -> None:
-    """Raise if a connected body can translate or turn freely.
+class Body(NamedTuple):
+    name: str
+    rows: np.ndarray
+    motions: np.ndarray
+    """The rigid motions on its rows."""
+    free: np.ndarray
+    """The combinations of those that nothing resists."""
+
+
+class FreeMotions:
+    """The rigid motions that the bodies of a model are left with."""
+
+    def __init__(self, bodies: list[Body], names: list[str], size: int) -> None:
+        self._bodies, self._names = bodies, names
+        rows = np.concatenate([body.rows for body in bodies])
+        stacked = sparse.block_diag([body.motions @ body.free for body in bodies], format="coo")
+        entries = stacked.data, (rows[stacked.row], stacked.col)
+        self.motions = sparse.csr_array(entries, (size, stacked.shape[1]))
+        """As columns."""
+
+    @property
+    def complaint(self) -> str:
+        body = self._bodies[0]
+        return (
+            f"{body.name} has too few supports: nothing resists"
+            f" {_describe(body.free, body.motions, self._names)}. Hold it with model.fix"
+        )
+
+    def describe(self, combination: np.ndarray) -> str:
+        ends = np.cumsum([body.free.shape[1] for body in self._bodies])
+        parts = zip(self._bodies, np.split(combination, ends[:-1]))
+        body, part = max(parts, key=lambda pair: abs(pair[1]).max())
+        return f"{_describe(body.free @ part[:, None], body.motions, self._names)} in {body.name}"
+
+
+def free_motions(
+    setup: Setup, solver: Solver, held: np.ndarray, first_only: bool
+) -> FreeMotions | None:
+    """How connected bodies can translate or turn freely, if any can.
 
     A solver may not notice: with a balanced load, an iterative one returns one answer of many.
     """
+    structure = setup.system.structure
     motions, names = structure.rigid_motions()
     if not names:
-        return
-    bodies = structure.sparsity.bodies()
+        return None
+    bodies = _bodies(setup)
     order = np.argsort(bodies, kind="stable")
     by_body = np.split(order, np.cumsum(np.bincount(bodies))[:-1])[:_MOST_BODIES]
+    misfits = motions
+    if (links := setup.elimination) is not None:
+        misfits = motions.copy()
+        misfits[links.dependent] -= links.weights @ motions
     candidates = {}
     for body, rows in enumerate(by_body):
         own = motions if len(by_body) == 1 else motions[rows]
@@ -28,31 +74,44 @@ def check_rigid_motions(structure: Structure, solver: Solver, fixed: np.ndarray)
         sizes[sizes == 0] = 1
         squares, axes = np.linalg.eigh(own.T @ own / np.outer(sizes, sizes))
         moving = axes[:, squares > 1e-12] / np.sqrt(squares[squares > 1e-12]) / sizes[:, None]
-        allowed = moving @ _null_space(own[fixed[rows]] @ moving, 1e-9)
+        allowed = moving @ null_space(misfits[rows[held[rows]]] @ moving, 1e-9)
         if allowed.size:
             candidates[body] = allowed
     if not candidates:
-        return
+        return None
 
-    trial = np.zeros_like(motions)
+    trial, found = np.zeros_like(motions), []
     for body, allowed in candidates.items():
         trial[by_body[body], : allowed.shape[1]] = motions[by_body[body]] @ allowed
-    forces = solver.multiply(trial)
+    forces = setup.condensed(solver.multiply(trial))
     largest = solver.multiply(np.abs(trial).max(axis=1), absolute=True)
+    if links is not None:
+        largest = abs(links.matrix).T @ largest
     for body, allowed in candidates.items():
-        rows = by_body[body][~fixed[by_body[body]]]
+        rows = by_body[body][~held[by_body[body]]]
         relative = forces[rows, : allowed.shape[1]] / np.maximum(largest[rows, None], 1e-300)
-        free = allowed @ _null_space(relative, 2e-15 * np.sqrt(len(rows)))
-        if free.size:
-            own = motions[by_body[body]]
+        free = allowed @ null_space(relative, 2e-15 * np.sqrt(len(rows)))
+        if free.size and not (found and first_only):
             where = f"the body with {structure.unknowns.describe(rows[0])}"
-            raise SupportError(
-                f"{where if len(by_body) > 1 else 'the model'} has too few supports: nothing"
-                f" resists {_describe(free, own, names)}. Hold it with model.fix"
-            )
+            name = where if len(by_body) > 1 else "the model"
+            found.append(Body(name, by_body[body], motions[by_body[body]], free))
+    return FreeMotions(found, names, len(held)) if found else None
 
 
-def _null_space(matrix: np.ndarray, tolerance: float) -> np.ndarray:
+def _bodies(setup: Setup) -> np.ndarray:
+    """For each row, the number of the part that elements and relations join it to."""
+    bodies, links = setup.system.structure.sparsity.bodies(), setup.elimination
+    if links is None:
+        return bodies
+    from scipy.sparse.csgraph import connected_components
+
+    weights, count = links.weights.tocoo(), bodies.max() + 1
+    ends = bodies[links.dependent[weights.row]], bodies[weights.col]
+    joints = sparse.csr_array((np.ones(weights.nnz), ends), (count, count))
+    return connected_components(joints, directed=False)[1][bodies]
+
+
+def null_space(matrix: np.ndarray, tolerance: float) -> np.ndarray:
     count = matrix.shape[1]
     if not count:
         return np.zeros((0, 0))
@@ -78,7 +137,7 @@ def _describe(free: np.ndarray, motions: np.ndarray, names: list[str]) -> str:
                 found.append(f"rotation about the direction {axis.round(3).tolist()}")
             else:
                 found.append(names[n])
-            free = free @ _null_space(free[n : n + 1], 1e-9)
+            free = free @ null_space(free[n : n + 1], 1e-9)
     return ", ".join(reversed(found))
 
 

@@ -13,13 +13,18 @@ from fem.assembly.assembler import Assembler
 from fem.assembly.frame import Frame
 from fem.assembly.spaces import Space
 from fem.assembly.structure import Structure
-from fem.assembly.system import System
 from fem.assembly.topology import Topology
 from fem.basis import cell
+from fem.constraints.bounds import Bound
+from fem.constraints.gaps import Contact
+from fem.constraints.multipliers import ConstrainedSystem, Lagrangian
+from fem.constraints.relations import Relation
 from fem.errors import TermError
 from fem.fields import as_field
 from fem.mesh import Mesh
+from fem.mesh.moving import as_given, numeric
 from fem.model.conditions import Load, Support, condition
+from fem.model.constraints import Constraints, support_along
 from fem.model.setup import Applied, Setup
 from fem.model.state import State
 from fem.terms import Term
@@ -28,11 +33,11 @@ from fem.terms.definition import BUILT_INS, ORDERS, VARIANTS, describe, name_of
 _RESERVED = (*BUILT_INS, "after", "on", "name", "term", "quadrature", "compiled", "path")
 
 
-class Model:
+class Model(Constraints):
     """`Model(mesh, u=3, T=1)` has the fields `u` and `T`, with that many components each.
 
-    A field may also be a `fem.Field`, `fem.Rotation()` or `fem.Global(n)`. On `add`, `fix` and
-    `load`, using a `name` again replaces that entry.
+    A field may also be a `fem.Field`, `fem.Rotation()` or `fem.Global(n)`. Using an entry's `name`
+    again replaces that entry.
     """
 
     def __init__(self, mesh: Mesh, /, **fields: Any) -> None:
@@ -40,18 +45,23 @@ class Model:
             raise TypeError(f"a model needs a fem.Mesh, not {type(mesh).__name__}; see fem.read")
         if not fields:
             raise TypeError("a model needs at least one field, as in Model(mesh, u=3)")
+        mesh = numeric(mesh)
         kind, cells = next(iter(mesh.cells.items()))
-        self.mesh, self._spaces = mesh, {}
+        self._mesh, self._spaces = mesh, {}
         for name, given in fields.items():
             prefix = name.partition("_")[0]
             if name in _RESERVED or prefix in (*ORDERS, *VARIANTS) or keyword.iskeyword(name):
                 raise ValueError(f"a field cannot be named {name!r}, which has another meaning")
             field = as_field(name, given).placed(cell(kind), mesh.points[cells[0]])
             self._spaces[name] = Space(mesh, name, field)
-        self._entries: dict[str, list[Assembler] | Support | Load] = {}
+        self._entries: dict[str, Any] = {}
         self._unnamed = 0
         self._structure: Structure | None = None
         self._setup: Setup | None = None
+
+    @property
+    def mesh(self) -> Mesh:
+        return as_given(self._mesh)
 
     def __repr__(self) -> str:
         entries = ", ".join(self._entries) or "nothing yet"
@@ -76,7 +86,7 @@ class Model:
         if not isinstance(term, Term):
             what = describe(term) if callable(term) else repr(term)
             raise TermError(f"{what} is not a term; mark it with @fem.density or @fem.element")
-        definition, mesh = term.definition, self.mesh
+        definition, mesh = term.definition, self._mesh
         if quadrature is not None and definition.per_element:
             raise TermError(f"{definition.label} is an element, so quadrature= has no effect")
         name = self._name(name, name_of(definition.function))
@@ -94,10 +104,18 @@ class Model:
         to: Any = 0,
         components: Sequence[int] | int | str | None = None,
         *,
+        along: Any = None,
         name: str | None = None,
     ) -> None:
-        """Prescribe a field at the selected nodes: a constant, or a function `(X, t)`."""
-        support = condition(Support, self._space(field), on, to, components)
+        """Prescribe a field at the selected nodes: a constant, or a function `(X, t)`.
+
+        `along` gives the components other axes: a direction, rows of directions, a function of
+        `X` that gives either, or "normal" for the faces' own.
+        """
+        if along is None:
+            support = condition(Support, self._space(field), on, to, components)
+        else:
+            support = support_along(self._space(field), on, to, components, along)
         self._enter(self._name(name, "fix"), support)
 
     def load(
@@ -116,7 +134,7 @@ class Model:
         self._enter(self._name(name, "load"), load)
 
     def remove(self, name: str) -> None:
-        """Take out a term, support or load. States keep the entries that they were made with."""
+        """Take out an entry. States keep the entries that they were made with."""
         if name not in self._entries:
             raise KeyError(f"the model has no entry {name!r}, only {', '.join(self._entries)}")
         del self._entries[name]
@@ -134,6 +152,8 @@ class Model:
     ) -> State:
         """A state from values by node, or from a vector of unknowns. The rest is zero.
 
+        `dot_u=` gives the rate of a field `u`.
+
         With `after`, it ends a step that begins at that state, whose values and history it
         starts from, and its rates are the step's differences over `dt`.
         """
@@ -149,8 +169,12 @@ class Model:
                     f" {vector.shape}; values by node go by name, as in state(u=...)"
                 )
             values = unknowns.values(vector)
+        rates = {}
         for name, given in fields.items():
-            values[name] = self._stored(name, given)
+            if name.startswith("dot_"):
+                rates[name[4:]] = self._stored(name[4:], given)
+            else:
+                values[name] = self._stored(name, given)
         t = frame.t if t is None else float(t)
         frame = replace(frame, values=values, t=t, dt=t - frame.t if dt is None else float(dt))
         if after and frame.dt:
@@ -158,6 +182,7 @@ class Model:
             frame = replace(
                 frame, rates={x: s / frame.dt for x, s in steps.items()}, rate=1 / frame.dt
             )
+        frame = replace(frame, rates={**frame.rates, **rates})
         untouched = vector is None and not fields and after is None
         return State(setup, frame, Applied(), untouched=untouched)
 
@@ -168,7 +193,7 @@ class Model:
 
         `out`, an earlier result, is overwritten in place of allocating a new one.
         """
-        setup, frame, state = self._prepared(state)
+        setup, frame, state = self.prepared(state)
         sparsity = setup.system.structure.sparsity
         residual, matrix = (None, sparsity.matrix()) if out is None else out
         if out is not None and not (_is_vector(residual, sparsity.size) and sparsity.fits(matrix)):
@@ -180,7 +205,7 @@ class Model:
 
     def mass(self, state: State | None = None) -> sparse.csr_array:
         """The second derivative of the kinetic terms in the rates, before supports."""
-        setup, frame, _ = self._prepared(state)
+        setup, frame, _ = self.prepared(state)
         system = setup.system
         if not system.kinetic:
             raise ValueError("the model has no mass; add a term marked with @fem.kinetic")
@@ -198,29 +223,31 @@ class Model:
 
     @property
     def free(self) -> sparse.csr_array:
-        """The `Z` whose columns span the motions that the supports allow, for `Z.T @ K @ Z`."""
+        """The `Z` that spans the motions that linear constraints allow, for `Z.T @ K @ Z`."""
         return self.setup().free
 
     def setup(self) -> Setup:
         """The entries as they stand, which analyses work on."""
         if self._setup is None:
             topologies, known = self._topologies(), self._structure
-            sites = [len(space.positions) for space in self._spaces.values()]
+            multipliers = {x: entry.multipliers for x, entry in self._of(Lagrangian).items()}
+            spaces = self._spaces | {space.name: space for space in multipliers.values()}
+            sites = [len(space.positions) for space in spaces.values()]
             if (
                 known is None
                 or known.topologies != topologies
                 or sites != [len(X) for X in known.unknowns.positions.values()]
             ):
-                known = self._structure = Structure(self._spaces, topologies)
-            entries = self._entries.items()
+                known = self._structure = Structure(spaces, topologies)
             self._setup = Setup(
-                System(known, self._assemblers()),
-                {name: entry for name, entry in entries if isinstance(entry, Support)},
-                {name: entry for name, entry in entries if isinstance(entry, Load)},
+                ConstrainedSystem(known, self._assemblers()),
+                *map(self._of, (Support, Load, Relation, Bound, Contact)),
+                multipliers={name: space.name for name, space in multipliers.items()},
             )
         return self._setup
 
-    def _prepared(self, state: State | None) -> tuple[Setup, Frame, State]:
+    def prepared(self, state: State | None) -> tuple[Setup, Frame, State]:
+        """The entries as they stand, with a state (by default zero) as a frame of theirs."""
         setup, state = self.setup(), self.state() if state is None else state
         if not isinstance(state, State):
             raise TypeError(f"a State is needed, not {type(state).__name__}; see model.state(...)")
@@ -229,7 +256,7 @@ class Model:
 
     def _stored(self, name: str, given: Any) -> np.ndarray:
         space = self._space(name)
-        sites, nodes, what = len(space.positions), len(self.mesh.points), f"{name}="
+        sites, nodes, what = len(space.positions), len(self._mesh.points), f"{name}="
         if callable(given):
             return space.field.stored(space.sample(given), sites, what)
         if sites != nodes and np.shape(given)[:1] == (nodes,) and not space.field.is_global:
@@ -241,11 +268,16 @@ class Model:
             raise KeyError(f"the model has no field {field!r}, only {', '.join(self._spaces)}")
         return self._spaces[field]
 
+    def _of(self, kind: type) -> dict[str, Any]:
+        return {name: entry for name, entry in self._entries.items() if isinstance(entry, kind)}
+
     def _assemblers(self) -> list[Assembler]:
-        return [a for entry in self._entries.values() if isinstance(entry, list) for a in entry]
+        constraints = (entry.assemblers for entry in self._of(Lagrangian).values())
+        return [a for entry in (*self._of(list).values(), *constraints) for a in entry]
 
     def _topologies(self) -> list[Topology]:
-        return list(dict.fromkeys(a.block.topology for a in self._assemblers()))
+        linked = [t for relation in self._of(Relation).values() for t in relation.topologies]
+        return list(dict.fromkeys([*(a.block.topology for a in self._assemblers()), *linked]))
 
     def _name(self, name: str | None, stem: str) -> str:
         if name is None:
@@ -253,10 +285,17 @@ class Model:
             return f"{stem} {self._unnamed}"
         return str(name)
 
-    def _enter(self, name: str, entry: list[Assembler] | Support | Load) -> None:
-        if type(self._entries.get(name, entry)) is not type(entry):
+    def _enter(self, name: str, entry: Any) -> None:
+        if _kind(self._entries.get(name, entry)) != _kind(entry):
             raise ValueError(f"the name {name!r} belongs to another kind of entry; remove it first")
         self._entries[name], self._setup = entry, None
+
+
+def _kind(entry: Any) -> type:
+    """Entries of one kind may replace each other."""
+    if isinstance(entry, Relation | Lagrangian):
+        return Support if getattr(entry, "is_support", False) else Relation
+    return Contact if isinstance(entry, Contact) else type(entry)
 
 
 def _is_vector(array: Any, size: int) -> bool:

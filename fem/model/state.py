@@ -10,9 +10,10 @@ import numpy as np
 import fado
 from fem.assembly.frame import Evaluation, Frame, History
 from fem.assembly.system import System
+from fem.constraints.contact import ContactResult
 from fem.mesh.checks import frozen
 from fem.mesh.moving import as_given
-from fem.model import export
+from fem.model import export, readings
 from fem.model.conditions import Load
 from fem.model.setup import Applied, Setup
 from fem.outputs import Output, debug, field_at_nodes
@@ -34,6 +35,16 @@ def input_tags(setup: Setup) -> set[Any]:
     """The derivatives that are being taken in a model's parameters, points, supports and loads."""
     conditions = [*setup.supports.values(), *setup.loads.values()]
     return tags_of(tracked_inputs(setup.system) + [c.tracked[0] for c in conditions])
+
+
+def refuse_on_contacts(setup: Setup, chosen: np.ndarray, what: str) -> None:
+    """Raise if some of the chosen unknowns lie on a contact, whose forces carry no derivative."""
+    for contact in setup.contacts.values():
+        if chosen[setup.system.unknowns.rows(contact.field, contact.touched)].any():
+            raise NotDifferentiableError(
+                f"{what} reaches nodes of {contact.label}, where derivatives are not covered;"
+                " leave those nodes out of one of them"
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,13 +128,37 @@ class State:
     def reaction(self, field: str, on: Any = None) -> Any:
         """The summed force that the supports exert at the selected nodes, or at all."""
         self._check_field(field)
-        setup, weights = self.setup, self.setup.reaction_weights(field, on)
-        residual = self.evaluation.forces - setup.external(self.loads_in(setup))
-        if track := self.tracking:
-            moving = track.forces - external(setup.system.unknowns, track.loads)
-            residual = anchored(moving, residual)
-        total = weights @ residual
+        weights = self.setup.reaction_weights(field, on)
+        if self.tracking:
+            refuse_on_contacts(self.setup, weights.any(axis=0), "a reaction")
+        total = weights @ self._residual()
         return total if len(total) > 1 else anchored(total[0], float(fado.value_of(total[0])))
+
+    def mean_stress(self, field: str | None = None) -> Any:
+        """The mean stress (first Piola-Kirchhoff) of a cell with `model.periodic`, or mean flux."""
+        if self.tracking and self.setup.contacts:
+            raise NotDifferentiableError("with contact, the mean stress has no derivative")
+        return readings.stress_weights(self.setup, field)[0] @ self._residual()
+
+    def multiplier(self, name: str | None = None) -> Any:
+        """The multipliers of a `model.constrain`: its forces are minus these times its slopes."""
+        values = {**self.frame.values, **self._tracked.values}
+        return readings.multipliers(self.setup, values, self._residual(), name)
+
+    def contact(self, name: str | None = None) -> ContactResult:
+        """The total `.force` of a contact, and its `.pressure` and `.gap` at each mesh node."""
+        if self.tracking:
+            raise NotDifferentiableError(
+                "state.contact has no derivative; state.reaction gives the force that balances it"
+            )
+        return readings.contact_result(self.setup, self.frame, self.evaluation, name)
+
+    def _residual(self) -> Any:
+        residual = self.evaluation.forces - self.setup.external(self.loads_in(self.setup))
+        if track := self.tracking:
+            moving = track.forces - external(self.setup.system.unknowns, track.loads)
+            return anchored(moving, residual)
+        return residual
 
     def at(self, output: Quantity, point: Any, /, **options: Any) -> Any:
         """A field or an output at a point of the reference mesh, or at rows of points."""
@@ -182,6 +217,7 @@ class State:
     def history(self) -> History:
         """The history as this state's step left it."""
         remembers = any(assembler.block.has_memory for assembler in self.setup.system.static)
+        remembers |= bool(self.setup.contacts)
         return self.evaluation.history if remembers and not self.untouched else {}
 
     def next_frame(self, system: System) -> Frame:

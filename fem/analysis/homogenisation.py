@@ -1,0 +1,32 @@
+"""The stiffness of a periodic cell."""
+
+import numpy as np
+
+from fem.analysis.equations import Equations
+from fem.analysis.mechanisms import mechanism_error
+from fem.linear import SingularMatrixError
+from fem.model import Model, State
+from fem.model.readings import stress_weights
+
+
+def homogenise(model: Model, at: State | None = None, field: str | None = None) -> np.ndarray:
+    """The derivative of `state.mean_stress()` in the strain of `model.periodic`.
+
+    Its axes are the stress's, then the strain's. It is the tangent in the state `at`, by default
+    the undeformed one, and takes one factorisation.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"homogenise takes a fem.Model, not {type(model).__name__}")
+    setup, frame, state = model.prepared(at)
+    weights, relation = stress_weights(setup, field)
+    if len(relation.coefficients) > 1 or setup.contacts:
+        raise ValueError("homogenise needs a prescribed strain, and a cell without contact")
+    equations = Equations(setup)
+    residual = equations.evaluate(frame).forces - setup.external(state.loads_in(setup))
+    equations.linearise(residual)
+    solver, motions = equations.solver, weights.reshape(-1, weights.shape[-1]).T * relation.volume
+    try:
+        motions = motions - solver.solve(solver.multiply(motions))
+    except SingularMatrixError as error:
+        raise mechanism_error(setup.system.structure, error.vector) from None
+    return (weights @ solver.multiply(motions)).reshape(weights.shape[:-1] * 2)

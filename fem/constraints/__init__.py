@@ -1,0 +1,1 @@
+"""Constraints beyond supports along the axes: linear relations, multipliers, bounds and contact."""

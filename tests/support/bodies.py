@@ -1,0 +1,34 @@
+"""Meshes of several bodies, and shapes for contact."""
+
+import numpy as np
+
+import fem
+
+
+def apart(**meshes):
+    moved = {x: m.with_points(m.points + 100 * n) for n, (x, m) in enumerate(meshes.items())}
+    return fem.merge(**moved).with_points(np.vstack([m.points for m in meshes.values()]))
+
+
+def block(counts, size=1.0, corner=0.0, cell=None, warp=0.0):
+    """A box whose nodes `warp` moves along its first axes, so that it still fills the box."""
+    mesh = fem.box(counts, size=size, **({"cell": cell} if cell else {}))
+    points = mesh.points.copy()
+    unit = points / np.asarray(size)
+    points[:, :-1] += (warp * (0.5 - abs(unit - 0.5)) * size)[:, :-1]
+    return mesh.with_points(points + corner)
+
+
+def quarter_disc(count, radius, grading, cell="quad"):
+    """The lower right quarter of a disc that touches the origin, where its cells are smallest.
+
+    Its sets are "xmin" (the axis), "ymax" (the flat top) and "rim".
+    """
+    square = fem.box((count, count), cell=cell)
+    square = square.with_sets(rim=fem.faces(lambda X: X[1] < 1e-9 or X[0] > 1 - 1e-9))
+    a, b = (np.sinh(grading * square.points) / np.sinh(grading)).T
+    b = b - 1
+    x, y = a * np.sqrt(1 - 0.4 * b**2), b * np.sqrt(1 - 0.4 * a**2)
+    outer = np.maximum(a, -b)
+    scale = radius * (1 + outer**2 * (outer / np.hypot(x, y).clip(1e-300) - 1))
+    return square.with_points(np.column_stack([scale * x, scale * y + radius]))
