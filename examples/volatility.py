@@ -108,7 +108,7 @@ def read_prices(path, column=None, date_format=None):
         if prices and not 0.01 < price / prices[-1] < 100:
             raise ValueError(
                 f"line {line}: the price leaps from {prices[-1]:g} to {price:g}; "
-                "remove any separators of thousands"
+                "remove any row of totals, and any separators of thousands"
             )
         prices.append(price)
         days += [row[i] for i in dated[:1]]
