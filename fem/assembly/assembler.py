@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,7 +16,6 @@ from fem.errors import NotFiniteError, TermError
 from fem.kernel import Form, element_kernel
 from fem.terms.local import INTERNAL, key
 from fem.terms.lowering import Lowering
-from fem.terms.parameters import Parameter
 from fem.terms.uncompiled import Element
 from fem.tracking import NotDifferentiableError
 
@@ -38,15 +36,14 @@ def lower(block: Block, make: Callable[[Lowering], _T]) -> tuple[Block, Lowering
     """Trace a block. Integer parameters are kernel inputs like any other, unless the term cannot
     be traced so: then they are counts or indices, and constants of the returned block."""
     quick = len(block.topology) < _FEW_ELEMENTS
-    given = block.local.parameters
-    whole = {x: Parameter("static", p.whole) for x, p in given.items() if p.whole is not None}
     try:
         lowering = Lowering(block.local, quick)
         return block, lowering, make(lowering)
     except (TypeError, IndexError, Untraceable) as error:
-        if not whole or isinstance(error, TermError):
+        has_integers = any(p.whole is not None for p in block.local.parameters.values())
+        if not has_integers or isinstance(error, TermError):
             raise
-    block = replace(block, local=replace(block.local, parameters={**given, **whole}))
+    block = block.with_integers()
     lowering = Lowering(block.local, quick)
     return block, lowering, make(lowering)
 
@@ -85,6 +82,8 @@ class Assembler:
                 self.block, self.lowering, self.form = lower(block, Lowering.form)
             except Untraceable as why:
                 warn_uncompiled(block, why)
+        if self.form is None:
+            self.block = block.with_integers()
 
     def retrace(self) -> None:
         """Follow any change to the term's functions, or to what they refer to."""

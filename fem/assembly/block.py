@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from fem.assembly.frame import Frame
 from fem.assembly.topology import Topology, same_array
 from fem.mesh import Mesh
 from fem.terms.local import INTERNAL, Local, key, load_rule
+from fem.terms.parameters import with_integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,10 @@ class Block:
     @property
     def has_memory(self) -> bool:
         return bool(self.local.definition.history or self.local.internal_size)
+
+    def with_integers(self) -> "Block":
+        parameters = with_integers(self.local.parameters)
+        return replace(self, local=replace(self.local, parameters=parameters))
 
     def initial_history(self) -> dict[str, np.ndarray]:
         local, count = self.local, len(self.topology)

@@ -20,7 +20,7 @@ from fem.terms.local import (
     load_rule,
     requests_of,
 )
-from fem.terms.parameters import Parameter, numbers, parameter
+from fem.terms.parameters import Parameter, numbers, parameter, with_integers
 from fem.terms.uncompiled import Element
 
 
@@ -46,9 +46,7 @@ def derive(
     kinds = {name: _kind(name, chosen, values).placed(shape, X) for name in chosen}
     own = [*kinds, *definition.history]
     parameters = {x: parameter(x, value) for x, value in values.items() if not parse(x, own)}
-    for name, given in parameters.items():
-        if given.whole is not None:
-            parameters[name] = Parameter("static", given.whole)
+    parameters = with_integers(parameters)
     requests = requests_of(definition, kinds, parameters, shape, X.shape[1])
     check_parameters(definition, parameters, shape, lambda: X[None])
 

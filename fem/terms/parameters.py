@@ -1,5 +1,6 @@
 """The values that are given to a term by name: one for all, per cell or per node."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ from fado.core import holds_values
 from fem.errors import TermError
 from fem.tracking import NotDifferentiableError, alive, split
 
+_MOST_INTEGERS = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
@@ -16,8 +19,8 @@ class Parameter:
 
     layout: Literal["uniform", "cell", "node", "static"]
     value: Any
-    whole: int | None = None
-    """The value, if it was a Python integer, which a term may need as a count or an index."""
+    whole: Any = None
+    """The value, if it was given as integers, which a term may need as counts or indices."""
     tracked: Any = None
     """The `fado` value of which `value` holds the numbers, if it was given as one."""
 
@@ -62,7 +65,7 @@ def _parameter(name: str, value: Any) -> Parameter:
         return value
     if not _is_numeric(value):
         return Parameter("static", value)
-    whole = int(value) if isinstance(value, int | np.integer) else None
+    whole = _integers(value)
     value, tracked = split(value)
     return Parameter("uniform", numbers(value, f"the parameter {name!r}"), whole, tracked)
 
@@ -100,6 +103,21 @@ def _rows(values: Any, what: str) -> np.ndarray:
     if array.ndim == 0:
         raise TermError(f"{what} takes an array of rows; pass a single value without it")
     return array
+
+
+def with_integers(parameters: Mapping[str, Parameter]) -> dict[str, Parameter]:
+    """The same, with those that were given as integers reaching the term as integers."""
+    return {
+        x: p if p.whole is None else Parameter("static", p.whole) for x, p in parameters.items()
+    }
+
+
+def _integers(value: Any) -> Any:
+    if holds_values(value) or (array := np.array(value, object)).size > _MOST_INTEGERS:
+        return None
+    if not all(isinstance(x, int | np.integer) for x in array.flat):
+        return None
+    return array.astype(int) if array.ndim else int(value)
 
 
 def _is_numeric(value: Any) -> bool:

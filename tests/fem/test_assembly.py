@@ -187,13 +187,14 @@ def test_changing_a_parameter_compiles_nothing(monkeypatch):
     np.testing.assert_allclose(model.assemble()[1].toarray(), 2 * K.toarray(), atol=1e-14)
 
 
-def test_parameters_are_copied_and_may_be_counts_or_options():
+@pytest.mark.parametrize("compiled", [True, False])
+def test_parameters_are_copied_and_may_be_counts_or_options(compiled):
     @fem.density
-    def series(T, count, scales, kind):
-        return sum(scales[n] * T**n for n in range(count)) if kind == "sum" else 0 * T
+    def series(T, count, scales, picks, kind):
+        return sum(scales[picks][n] * T**n for n in range(count)) if kind == "sum" else 0 * T
 
-    model, scales = fem.Model(fem.box((1,)), T=1), np.array([1.0, 2, 3])
-    model.add(series, count=3, scales=scales, kind="sum")
+    model, scales = fem.Model(fem.box((1,)), T=1), np.array([3.0, 2, 1])
+    model.add(series, count=3, scales=scales, picks=[2, 1, 0], kind="sum", compiled=compiled)
     scales[:] = 0
     assert model.state(T=2).energy == pytest.approx(17)
 
