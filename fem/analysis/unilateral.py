@@ -46,7 +46,7 @@ class Unilateral:
             self._limits = self._limits_in(frame)
         if not self._setup.contacts:
             return evaluation
-        compliance = 1 / self._stiffnesses()
+        compliance = 1 / self._stiffnesses()[~self._setup.held]
         touch = Touch(self._setup.contacts, self._unknowns, frame, self._motions, compliance)
         self._touch, history = touch, {**evaluation.history, **touch.history()}
         return evaluation._replace(forces=evaluation.forces + touch.forces, history=history)

@@ -71,7 +71,7 @@ class Touch:
         motions: sparse.csr_array,
         compliance: np.ndarray,
     ) -> None:
-        """`motions` is square, and spans those that are free; `compliance` is each unknown's."""
+        """`motions` are those that are free, and `compliance` is that of each."""
         self._names, self._ends = (
             list(contacts),
             np.cumsum([len(c.nodes) for c in contacts.values()]),

@@ -1,6 +1,7 @@
 """Ties and periodic cells: a field takes the same values on two parts of a mesh."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,16 +59,23 @@ def periodic(
     rates = np.einsum("nj,ab->nabj", np.concatenate(levers), np.eye(count))
     rates = rates.reshape(-1, *rates.shape[2:])
     flat, parts = rates.reshape(len(rates), -1), _by_component(space, pairings, np.arange(count))
-    spans = np.array(shifts)
-    if spans.shape[0] != spans.shape[1] or np.linalg.matrix_rank(spans) < len(spans):
-        spans = np.diag(np.ptp(space.mesh.points, axis=0))
-    parts |= {"strain_rates": rates, "volume": abs(np.linalg.det(spans))}
+    parts |= {"strain_rates": rates, "volume": _volume(space.mesh.points, shifts)}
     if not isinstance(strain, Space):
         return Relation(label, offsets=lambda t: flat @ strain(t), is_constant=is_constant, **parts)
     parts["coefficients"][strain.name] = sparse.csr_array(-flat)
     site = np.zeros((1, 1), np.int32)
     topology = Topology(space.mesh.points, None, site, {strain.name: site}, (strain.name,))
     return Relation(label, offsets=lambda t: np.zeros(len(flat)), topologies=[topology], **parts)
+
+
+def _volume(points: np.ndarray, shifts: list[np.ndarray]) -> float:
+    """Of the cell that the shifts span. Across those, it is as thick as the mesh."""
+    _, sizes, axes = np.linalg.svd(shifts)
+    rank = int((sizes > 1e-6 * sizes[0]).sum())
+    spanned = np.linalg.det(np.array(list(combinations(shifts @ axes[:rank].T, rank))))
+    thickness = np.ptp(points @ axes[rank:].T, axis=0)
+    least = abs(spanned)[abs(spanned) > 1e-6 * abs(spanned).max()].min()
+    return float(least * thickness[thickness > 1e-9 * sizes[0]].prod())
 
 
 def box_sides(space: Space, axes: np.ndarray) -> list[tuple[Any, Any]]:

@@ -121,7 +121,7 @@ def test_two_bodies_pass_the_patch_test(lower, upper, swap):
     sides = [f"a.{top}max", f"b.{top}min"][:: -1 if swap else 1]
     model.contact("u", *sides)
     state = fem.solve(model)
-    assert np.allclose(state.at_quadrature(stress), -2 * np.outer(up, up), atol=1e-7)
+    assert np.allclose(state.per_cell(stress), -2 * np.outer(up, up), atol=1e-7)
     nodes = model.mesh.select_nodes(sides[0])
     area = np.prod(deformed(state)[nodes, :-1].max(axis=0))
     assert np.allclose(state.contact().pressure[nodes], 2 / area)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import linalg, sparse
 from support.bodies import apart, block
-from support.solids import conduction, hooke, lame, neo_hooke, pull, stress
+from support.solids import conduction, hooke, lame, neo_hooke, pull
 
 import fem
 from fem.constraints.elimination import eliminate
@@ -115,8 +115,8 @@ def test_radial_supports_leave_a_ring_free_to_turn():
 def test_conflicts_name_their_nodes():
     model = plate()
     model.fix("u", on="xmin")
-    model.fix("u", on=[5], to=0.1, along=[1, 1], name="slope")
-    with pytest.raises(fem.SupportError, match="conflict with the supports at the nodes 5;"):
+    model.fix("u", on=[1], to=0.1, along=[1, 1], name="slope")
+    with pytest.raises(fem.SupportError, match="conflict with the supports at the nodes 1;"):
         fem.solve(model)
     model.remove("slope")
     model.constrain(lambda u: u[0, 0] - u[1, 0], on=[[3, 4], [4, 9]])
@@ -147,7 +147,7 @@ def test_a_tie_passes_the_patch_test(lower, upper, swap):
     outside = lambda X: abs(X / (1 + np.eye(dim)[-1]) - 0.5).max() > 0.5 - 1e-9
     model.fix("u", on=outside, to=lambda X, t: H @ X)
     state = fem.solve(model)
-    assert np.allclose(state.at_quadrature(stress), stress(H, **STEEL), atol=1e-7)
+    assert np.allclose(state["u"], mesh.points @ H.T, rtol=0, atol=1e-10)
 
 
 def test_a_tie_joins_bodies_and_passes_reactions():
@@ -159,7 +159,7 @@ def test_a_tie_joins_bodies_and_passes_reactions():
     model.tie("u", on="b.ymin", to="a.ymax", name="glue")
     assert np.allclose(fem.solve(model).reaction("u"), [0, -3])
     model.tie("u", on="b.ymin", to="a.ymax", components="y", name="glue")
-    with pytest.raises(fem.SupportError, match="translation of u along x"):
+    with pytest.raises(fem.SupportError, match=r"no resistance, most of all u\[0\]"):
         fem.solve(model)
 
 
