@@ -23,12 +23,14 @@ from fem.errors import TermError
 from fem.fields import as_field
 from fem.mesh import Mesh
 from fem.mesh.moving import as_given, numeric
-from fem.model.conditions import Load, Support, condition
+from fem.model.conditions import Load, Support, condition, tracked_positions
 from fem.model.constraints import Constraints, support_along
+from fem.model.given import refuse_derivatives, stored_values, with_derivatives
 from fem.model.setup import Applied, Setup
 from fem.model.state import State
 from fem.terms import Term
 from fem.terms.definition import BUILT_INS, ORDERS, VARIANTS, describe, name_of
+from fem.tracking import either, split
 
 _RESERVED = (*BUILT_INS, "after", "on", "name", "term", "quadrature", "compiled", "path")
 
@@ -41,11 +43,11 @@ class Model(Constraints):
     """
 
     def __init__(self, mesh: Mesh, /, **fields: Any) -> None:
+        mesh = numeric(mesh)
         if not isinstance(mesh, Mesh):
             raise TypeError(f"a model needs a fem.Mesh, not {type(mesh).__name__}; see fem.read")
         if not fields:
             raise TypeError("a model needs at least one field, as in Model(mesh, u=3)")
-        mesh = numeric(mesh)
         kind, cells = next(iter(mesh.cells.items()))
         self._mesh, self._spaces = mesh, {}
         for name, given in fields.items():
@@ -161,6 +163,7 @@ class Model(Constraints):
         unknowns = setup.system.unknowns
         frame = after.next_frame(setup.system) if after else Frame(*[unknowns.zeros()] * 2)
         values = dict(frame.values)
+        vector, tracked = split(vector)
         if vector is not None:
             vector = np.asarray(vector, dtype=float)
             if vector.shape != (unknowns.size,) or not np.isfinite(vector).all():
@@ -169,12 +172,11 @@ class Model(Constraints):
                     f" {vector.shape}; values by node go by name, as in state(u=...)"
                 )
             values = unknowns.values(vector)
-        rates = {}
+        rates: dict[str, np.ndarray] = {}
         for name, given in fields.items():
-            if name.startswith("dot_"):
-                rates[name[4:]] = self._stored(name[4:], given)
-            else:
-                values[name] = self._stored(name, given)
+            field = name.removeprefix("dot_")
+            fields[name] = stored_values(self._space(field), given)
+            (values if field == name else rates)[field] = split(fields[name])[0]
         t = frame.t if t is None else float(t)
         frame = replace(frame, values=values, t=t, dt=t - frame.t if dt is None else float(dt))
         if after and frame.dt:
@@ -184,7 +186,8 @@ class Model(Constraints):
             )
         frame = replace(frame, rates={**frame.rates, **rates})
         untouched = vector is None and not fields and after is None
-        return State(setup, frame, Applied(), untouched=untouched)
+        state = State(setup, frame, Applied(), untouched=untouched)
+        return with_derivatives(state, either(tracked, vector), fields, after)
 
     def assemble(
         self, state: State | None = None, out: tuple[np.ndarray, sparse.csr_array] | None = None
@@ -194,6 +197,7 @@ class Model(Constraints):
         `out`, an earlier result, is overwritten in place of allocating a new one.
         """
         setup, frame, state = self.prepared(state)
+        refuse_derivatives("model.assemble", setup, state)
         sparsity = setup.system.structure.sparsity
         residual, matrix = (None, sparsity.matrix()) if out is None else out
         if out is not None and not (_is_vector(residual, sparsity.size) and sparsity.fits(matrix)):
@@ -205,7 +209,8 @@ class Model(Constraints):
 
     def mass(self, state: State | None = None) -> sparse.csr_array:
         """The second derivative of the kinetic terms in the rates, before supports."""
-        setup, frame, _ = self.prepared(state)
+        setup, frame, state = self.prepared(state)
+        refuse_derivatives("model.mass", setup, state)
         system = setup.system
         if not system.kinetic:
             raise ValueError("the model has no mass; add a term marked with @fem.kinetic")
@@ -217,9 +222,9 @@ class Model(Constraints):
         """The rows of each node, (nodes, n), and -1 where no term uses the field."""
         return self.setup().system.unknowns.rows(self._space(field).name)
 
-    def positions(self, field: str) -> np.ndarray:
+    def positions(self, field: str) -> Any:
         """Where each row of `dofs(field)` lies. A field of higher degree has further nodes."""
-        return self._space(field).positions
+        return tracked_positions(self._space(field))
 
     @property
     def free(self) -> sparse.csr_array:
@@ -253,15 +258,6 @@ class Model(Constraints):
             raise TypeError(f"a State is needed, not {type(state).__name__}; see model.state(...)")
         setup.system.retrace()
         return setup, setup.system.adopt(state.frame, state.setup.system), state
-
-    def _stored(self, name: str, given: Any) -> np.ndarray:
-        space = self._space(name)
-        sites, nodes, what = len(space.positions), len(self._mesh.points), f"{name}="
-        if callable(given):
-            return space.field.stored(space.sample(given), sites, what)
-        if sites != nodes and np.shape(given)[:1] == (nodes,) and not space.field.is_global:
-            return space.from_nodes(space.field.stored(given, nodes, what))
-        return space.field.stored(given, sites, what)
 
     def _space(self, field: str) -> Space:
         if field not in self._spaces:

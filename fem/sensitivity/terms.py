@@ -94,7 +94,7 @@ class _Programs:
         self.history = reading(block, form, arrays, at_points(block, form.stores))
 
 
-_programs: WeakKeyDictionary[Form, dict[tuple, _Programs]] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[Form, tuple[Block, list[int], _Programs]] = WeakKeyDictionary()
 
 
 class _Term:
@@ -121,10 +121,11 @@ class _Term:
                 " analysis need compiled terms"
             )
         values = {(x, "sites"): self._frame.values[x] for x in self.block.local.columns}
-        known, sites = _programs.setdefault(self._form, {}), tuple(map(len, values.values()))
-        if sites not in known:
-            known[sites] = _Programs(self.block, self._form, self._arrays | values)
-        return known[sites]
+        sizes, known = list(map(len, values.values())), _programs.get(self._form)
+        if known is None or known[:2] != (self.block, sizes):
+            programs = _Programs(self.block, self._form, self._arrays | values)
+            known = _programs[self._form] = self.block, sizes, programs
+        return known[2]
 
     def reads(self, tracked: Tracked) -> dict[str, Any] | None:
         """All its arrays, or None if none of them is a `fado` value."""

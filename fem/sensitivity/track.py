@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import fado
-from fado.core import linear
+from fado.core import Linear, linear
 from fado.core.primitive import Expired
 from fem.assembly.frame import Frame, History
 from fem.assembly.system import System
@@ -97,6 +97,19 @@ def added_at(size: int, rows: np.ndarray, values: Any) -> Any:
     return linear.scatter(values, index=(rows,), shape=shape)
 
 
+def _product(x: np.ndarray, matrix: Any) -> np.ndarray:
+    return (matrix @ x.reshape(-1, x.shape[-1]).T).T.reshape(*x.shape[:-1], matrix.shape[0])
+
+
+times: Linear = Linear(  # a constant matrix, dense or sparse, times a vector
+    "matrix product",
+    _product,
+    lambda count, matrix: {"matrix": matrix},
+    lambda cotangent, _, shapes, matrix: times(cotangent, matrix=matrix.T),
+    rearranges=False,
+)
+
+
 def external(unknowns: Unknowns, loads: Mapping[str, Any]) -> Any:
     """A vector with the derivatives of the nodal forces. Constant loads are left out."""
     forces: Any = np.zeros(unknowns.size)
@@ -114,16 +127,19 @@ def by_site(unknowns: Unknowns, name: str, vector: Any) -> Any:
     return part if len(part) == sites else added_at(sites, unknowns.sites[name], part)
 
 
-def advanced(unknowns: Unknowns, values: Values, step: Any) -> dict[str, Any]:
-    """`unknowns.advance` by a `fado` value, for the fields with unknowns, as kernels read them."""
-    moved = {}
+def advanced(
+    unknowns: Unknowns, values: Values, step: Any, tracked: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """`unknowns.advance` by a `fado` value, as kernels read it. `tracked` are behind `values`."""
+    moved = dict(tracked or {})
     for name in unknowns.active:
         field, change = unknowns.fields[name], by_site(unknowns, name, step)
+        start = either(moved.get(name), field.lift(values[name]))
         if field.additive:
-            moved[name] = values[name] + change
+            moved[name] = start + change
         else:
-            matrices = field.lift(values[name]).reshape(-1, 3, 3)
-            moved[name] = np.reshape(fado.rotation_exp(change) @ matrices, (-1, 9))
+            turned = fado.rotation_exp(change) @ np.reshape(start, (-1, 3, 3))
+            moved[name] = np.reshape(turned, (-1, 9))
     return moved
 
 

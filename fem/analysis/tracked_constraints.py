@@ -1,0 +1,134 @@
+"""How loads, supports and other constraints move with `fado` values."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import fado
+from fado.core import plain
+from fem.assembly.frame import Frame
+from fem.constraints.gaps import SurfaceContact
+from fem.model.conditions import Load
+from fem.model.setup import Applied, Ramp, Setup
+from fem.model.state import refuse_on_contacts
+from fem.sensitivity.track import added_at, times
+from fem.tracking import NotDifferentiableError, alive, anchored
+
+
+def check_constraints(setup: Setup, tags: set[Any]) -> None:
+    """Raise for the constraints whose part in these derivatives is not known."""
+    placed = [*setup.relations.values(), *setup.bounds.values(), *setup.contacts.values()]
+    if placed and alive(setup.system.structure.mesh.tracked_points) is not None:
+        raise NotDifferentiableError(
+            f"{placed[0].label} has no derivative in the mesh's points; model.constrain has"
+        )
+    for contact in setup.contacts.values():
+        if isinstance(contact, SurfaceContact) or sum(tag.order for tag in tags) > 1:
+            raise NotDifferentiableError(
+                f"{contact.label}: contact has first derivatives only, and only against a signed"
+                " distance; a penalty written as a term has all of them"
+            )
+
+
+class _TrackedLoad:
+    def __init__(self, load: Load) -> None:
+        self.at, self.is_constant = load.tracked_at, load.is_constant
+        self.field, self.sites, self.components = load.field, load.sites, load.components
+
+
+def tracked_loads(setup: Setup, t: Any, ramp: Ramp | None = None) -> Mapping[str, Any]:
+    """`setup.loads_at`, with `fado` values."""
+    views: Any = {name: _TrackedLoad(load) for name, load in setup.loads.items()}
+    return replace(setup, loads=views).loads_at(t, ramp)
+
+
+def ramped(
+    setup: Setup, given: Mapping[str, Any], fraction: float, start: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The supports' values, but for a constant, part of the way from the fields in `start`."""
+    values = dict(given)
+    for name, support in setup.supports.items():
+        if support.is_constant and fraction != 1:
+            values[name] = fraction * given[name]
+            if support.field in start:
+                _check_additive(setup, support.field, support.label)
+                values[name] = values[name] + (1 - fraction) * start[support.field][support.index]
+    return values
+
+
+def ramped_offsets(setup: Setup, fraction: float, start: Mapping[str, Any]) -> Any:
+    """The same for the relations, as a step of the dependent unknowns."""
+    unknowns, linked = setup.system.unknowns, setup.linked
+    if linked is None or fraction == 1:
+        return 0.0
+    shares, moving = np.zeros(linked.matrix.shape[0]), {}
+    for name, relation in setup.relations.items():
+        for field in relation.coefficients if relation.is_constant else ():
+            if field in start:
+                _check_additive(setup, field, relation.label)
+                shares[linked.spans[name]], moving[field] = 1 - fraction, start[field]
+    offsets = shares * times(unknowns.vector(unknowns.zeros() | moving), matrix=linked.matrix)
+    return offset_motion(setup, offsets - plain(offsets))
+
+
+def offset_motion(setup: Setup, offsets: Any) -> Any:
+    """`linked.step` for a `fado` value."""
+    assert setup.linked is not None
+    dependent, size = setup.linked.elimination.dependent, setup.system.unknowns.size
+    return added_at(size, dependent, times(offsets, matrix=setup.linked.sources))
+
+
+def _check_additive(setup: Setup, field: str, label: str) -> None:
+    if not setup.system.unknowns.fields[field].additive:
+        raise NotDifferentiableError(
+            f"{label} ramps from a rotation that is being differentiated, which is not covered;"
+            " prescribe it as a function of t, or take one step"
+        )
+
+
+def support_motion(setup: Setup, applied: Applied, given: Mapping[str, Any]) -> Any:
+    """The step, zero but for its derivatives, by which the supports follow their values."""
+    unknowns, steps = setup.system.unknowns, setup.system.unknowns.zeros()
+    moving = {setup.supports[name].field: x for name, x in given.items() if alive(x) is not None}
+    for name, like in moving.items():
+        step = np.zeros(steps[name].shape, like=like)
+        for entry, support in setup.supports.items():
+            if support.field == name:
+                step[support.index] = anchored(given[entry], np.zeros(np.shape(given[entry])))
+        target = applied.prescribed[name]
+        whole = np.flatnonzero(~np.isnan(target).any(axis=1))
+        if not unknowns.fields[name].additive and len(whole):
+            back = fado.rotation_exp(-target[whole])
+            turn = fado.rotation_log(fado.rotation_exp(target[whole] + step[whole]) @ back)
+            step[whole] = turn - plain(turn)
+        steps[name] = step
+    return completed(setup, unknowns.vector(steps))
+
+
+def bound_motion(setup: Setup, frame: Frame, pressed: np.ndarray, old: Mapping[str, Any]) -> Any:
+    """The step by which unknowns that are pressed against their old values follow those."""
+    unknowns, follows, moving = setup.system.unknowns, np.zeros(len(pressed), bool), {}
+    for bound in setup.bounds.values():
+        if "old" in (bound.lower, bound.upper) and bound.field in old:
+            rows = bound.rows(unknowns)
+            follows[rows[rows >= 0]], moving[bound.field] = True, old[bound.field]
+    follows &= pressed & (unknowns.vector(frame.values) == unknowns.vector(frame.old))
+    earlier = unknowns.vector(unknowns.zeros() | moving)
+    return completed(setup, follows * (earlier - plain(earlier)))
+
+
+def completed(setup: Setup, step: Any) -> Any:
+    """`setup.completed` for a `fado` value."""
+    return times(step, matrix=setup.elimination.matrix) if setup.elimination else step
+
+
+def check_contacts_stay(setup: Setup, given: Mapping[str, Any]) -> None:
+    """Raise if a support whose value is differentiated may push a node into an obstacle."""
+    held = np.zeros(setup.system.unknowns.size)
+    for name, support in setup.supports.items():
+        if alive(given[name]) is not None:
+            rows = setup.system.unknowns.rows(support.field, support.sites)[:, support.components]
+            held[rows[rows >= 0]] = 1
+    refuse_on_contacts(setup, setup.completed(held), "a support that is being differentiated")
