@@ -12,6 +12,9 @@ from fado.core import Value
 from fado.core.mutation import overwrite
 
 _muted: ContextVar[bool] = ContextVar("muted", default=False)
+_spreading: ContextVar[tuple[frozenset[int], bool]] = ContextVar(
+    "spreading", default=(frozenset(), False)
+)
 
 
 @contextmanager
@@ -28,21 +31,26 @@ class Tie:
     """``merged`` and ``source`` are one array where ``test`` holds, until ``test`` is None."""
 
     def __init__(self, merged: Value, source: Value, test: Value) -> None:
-        self.merged, self.source, self.busy = weakref.ref(merged), source, False
+        self.merged, self.source = weakref.ref(merged), source
         self.test: Value | None = test
         for x in merged, source:
             x.links = x.links or {}
             x.links.setdefault("watchers", []).append(self)
 
     def __call__(self, changed: Value) -> None:
-        other = self.merged() if changed is self.source else self.source
-        if other is None or self.test is None or self.busy or _muted.get():
+        """A change goes back to the sources first, and from those only forwards."""
+        origins, forwards_only = _spreading.get()
+        forwards = changed is self.source
+        other = self.merged() if forwards else self.source
+        if other is None or self.test is None or _muted.get():
             return
-        self.busy = True
+        if id(other) in origins or (forwards_only and not forwards):
+            return
+        token = _spreading.set((origins | {id(changed)}, forwards))
         try:
             overwrite(other, np.where(self.test, changed, other))  # type: ignore[call-overload]
         finally:
-            self.busy = False
+            _spreading.reset(token)
 
 
 def sources(x: Any) -> list[Value]:

@@ -42,6 +42,7 @@ class Masking:
         earlier = [target.arrivals for target in self.targets]
         suspects = len(tracer.suspects)
         self._set_derivatives_aside()
+        outer_start, tracer.loop_start = tracer.loop_start, min(tracer.loop_start, g.count + 1)
         while True:
             running, count = g.input(), g.input()
             tracer.suspects[suspects:] = [self.site]
@@ -76,7 +77,7 @@ class Masking:
         )
         for target, arrivals in zip(self.targets, earlier):
             target.arrivals = arrivals
-        tracer.failed = failed
+        tracer.failed, tracer.loop_start = failed, outer_start
         self._leave(path, flags, lift(tracer, finals, self.lowered))
 
     def _set_derivatives_aside(self) -> None:

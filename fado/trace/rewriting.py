@@ -5,14 +5,23 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from fado.trace import flow
 from fado.trace.loops import Loop, counting
+from fado.trace.tables import look_up
 
 # The runtime is reached through constants, so the function needs no new global names.
-RUNTIME = {"<flow>": flow, "<Loop>": Loop, "<counting>": counting}
+RUNTIME = {
+    "<flow>": flow,
+    "<Loop>": Loop,
+    "<counting>": counting,
+    "<look_up>": look_up,
+    "<index>": np.s_,
+}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-BUILTINS = {"min", "max", "any", "all", "bool", "int"}
+_BUILTINS = {"min", "max", "any", "all", "bool", "int"}
 _COMPARISONS = {
     ast.Lt: "lt",
     ast.LtE: "le",
@@ -247,8 +256,18 @@ class Rewriter(ast.NodeTransformer):
         operands = {f"A{i}": x for i, x in enumerate(node.comparators)}
         return self._expression(node, f"FLOW.compare(A, [{links}], SITE)", A=node.left, **operands)
 
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        self.generic_visit(node)
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        if not isinstance(node.ctx, ast.Load) or all(
+            isinstance(x, ast.Constant | ast.Slice) for x in items
+        ):
+            return node
+        template = "['<look_up>'][0](A, ['<index>'][0][B], SITE)"
+        return self._expression(node, template, A=node.value, B=node.slice)
+
     def visit_Call(self, node: ast.Call) -> Any:
         self.generic_visit(node)
-        if isinstance(node.func, ast.Name) and node.func.id in BUILTINS:
+        if isinstance(node.func, ast.Name) and node.func.id in _BUILTINS:
             node.func = self._expression(node, "FLOW.builtin(A, SITE)", A=node.func)
         return node

@@ -3,7 +3,6 @@
 import __future__
 
 import ast
-import dis
 import linecache
 import sys
 import types
@@ -12,10 +11,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from fado.trace.rewriting import BUILTINS, RUNTIME, Rewriter, own_nodes
+from fado.trace.rewriting import RUNTIME, Rewriter, own_nodes
 
-_TESTS = frozenset(n for name, n in dis.opmap.items() if "_IF_" in name or name == "UNARY_NOT")
-_NAMES = BUILTINS | {"range"}
 _MARK = "<the lambda>"
 
 
@@ -26,9 +23,6 @@ def rewrite(code: types.CodeType) -> types.CodeType:
 
 @lru_cache(maxsize=1024)
 def _rewrite(code: types.CodeType, file: str) -> types.CodeType:
-    family = [code, *_nested(code)]
-    if not any(_TESTS & set(x.co_code[::2]) or _NAMES & set(x.co_names) for x in family):
-        return code
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python has given them once already
         try:

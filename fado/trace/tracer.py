@@ -82,6 +82,7 @@ class Tracer(Interpreter):
         self.suspects: list[Site] = []  # those to avoid next, should this attempt fail
         self.jumps: dict[Site, set[Site]] = {}  # the branches that jump to each loop or function
         self.met_branch = False
+        self.loop_start: float = math.inf  # the first node of the masked loops now being traced
         self.dropped: dict[int, Any] = {}  # variables that paths left with no common value
         self.copied: list[tuple[Site, Any, Any]] = []  # containers, with what they must still hold
         self.ties: list[Any] = []

@@ -303,6 +303,23 @@ def a_system_by_newton_with_derivatives_from_fado(x):
     return z @ z
 
 
+TABLE = np.arange(12.0).reshape(3, 4)
+
+
+@case
+def tables(x):
+    i, j = int(x[0]), int(abs(x[1]))
+    law = [np.sin, lambda v: v * v, np.exp][j]
+    modulus, weight = {0: (1.0, x[2]), 1: (2.0, 3.0), 2: (x[1], 5.0)}[j]
+    rows = np.outer(x, x)
+    row = rows[i]
+    other = rows[j]
+    row *= 2
+    rows += x
+    other[1] *= row[1]
+    return law(x[2]) * modulus + row @ other + weight * TABLE[j, i] + TABLE[:, i] @ x + rows[j, 0]
+
+
 namespace = {}
 exec("def sourceless(v):\n if v > 0:\n  return max(v, 1) ** 2\n return -v", namespace)
 sourceless = namespace["sourceless"]

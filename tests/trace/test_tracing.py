@@ -249,6 +249,12 @@ def test_a_differentiated_value_from_outside_is_refused():
         fado.grad(lambda a: traced(lambda x: a * x if x > 0 else x))(1.0)
 
 
+def test_a_table_of_materials_is_nan_out_of_range():
+    moduli = np.array([70.0, 210.0])
+    y, x = traced(lambda which: moduli[int(which)])
+    np.testing.assert_equal(run(y, x, [0, 1, -1, 2]), [70, 210, 210, np.nan])
+
+
 def test_a_file_edited_after_import_does_not_change_the_function(tmp_path):
     path = tmp_path / "edited.py"
     path.write_text("def f(x):\n    return x if x > 0 else 2 * x\n")
