@@ -10,7 +10,8 @@ import numpy as np
 
 from fado.codegen import Builder, Register
 from fado.graph import Node
-from fem.kernel.form import Derivatives, Form, Group
+from fem.kernel.factorised import contract_by_axes
+from fem.kernel.form import Derivatives, Factors, Form, Group
 from fem.kernel.lanes import Lanes, each, total
 
 Sink = Callable[[Register], None]
@@ -57,6 +58,8 @@ class _Coupling:
     nodes: np.ndarray
     """(pairs of components, left jet, right jet)."""
     stored: Lanes
+    factors: Factors | None
+    jets: tuple[list[int], list[int]]
 
 
 class Contraction:
@@ -106,7 +109,10 @@ class Contraction:
             nodes = nodes[:, left][:, :, right]
             stored = Lanes(self._k, self._form.points * nodes.size, self._width)
             tables = self._table(rows)[:, :, left], self._table(columns)[:, :, right]
-            self._couplings.append(_Coupling(*tables, corners, on_diagonal, nodes, stored))
+            factors = rows.factors if g == h else None
+            jets = np.flatnonzero(left).tolist(), np.flatnonzero(right).tolist()
+            coupling = _Coupling(*tables, corners, on_diagonal, nodes, stored, factors, jets)
+            self._couplings.append(coupling)
 
     def _table(self, group: Group) -> np.ndarray:
         if group.table is not None:
@@ -163,9 +169,19 @@ class Contraction:
     def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Sum the tabulated parts of the matrix over the points. `meanwhile` is emitted before
         each tile, where the memory would otherwise stand idle."""
+        k, system = self._k, self.system
         for coupling in self._couplings:
-            for pair in each(self._k, len(coupling.corners)):
-                self._multiply(coupling, self._left_product(coupling, pair), pair, meanwhile)
+            for pair in each(k, len(coupling.corners)):
+                if coupling.factors is None:
+                    self._multiply(coupling, self._left_product(coupling, pair), pair, meanwhile)
+                    continue
+                tangent = coupling.stored.offset(
+                    pair * (coupling.stored.size // len(coupling.corners))
+                )
+                matrix = system.entries.offset(k.table(np.array(coupling.corners))[pair])
+                contract_by_axes(
+                    k, coupling.factors, coupling.jets, tangent, matrix, system.stride, meanwhile
+                )
 
     def _left_product(self, coupling: _Coupling, pair: Any) -> Lanes:
         """half[q, e, a] = sum over d of left[q, a, d] * tangent[q, d, e]."""

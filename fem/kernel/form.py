@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,16 @@ class Source:
         return self.inputs.shape[-1]
 
 
+class Factors(NamedTuple):
+    """A table that is a product of one line's along each axis, with the last axis's points
+    varying fastest."""
+
+    line: np.ndarray
+    """Values and slopes, (points, nodes, 2)."""
+    nodes: np.ndarray
+    """The node at each place of the lattice."""
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     """The unknowns of one field in an element. They are ordered by component, then by node.
@@ -56,6 +66,7 @@ class Group:
     components: int
     columns: range
     table: np.ndarray | None = None
+    factors: Factors | None = None
 
     @property
     def nodes(self) -> int:

@@ -35,6 +35,6 @@ def each(k: Builder, count: int, unrolled: bool = False) -> Iterator[Any]:
             yield index
 
 
-def total(terms: Iterable[Register]) -> Register:
+def total(terms: Iterable[Any]) -> Register:
     """A sum that does not begin by adding zero, which the compiler may not remove."""
     return reduce(lambda a, b: a + b, terms)

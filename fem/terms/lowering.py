@@ -7,7 +7,9 @@ import numpy as np
 
 from fado.graph import Graph, Node, size, substitute
 from fado.trace import trace
-from fem.kernel import Form, Group, Source
+from fem.basis import lagrange, quadrature
+from fem.kernel import Factors, Form, Group, Source
+from fem.terms.geometry import shape_jets
 from fem.terms.local import Local, key
 from fem.terms.point import Point
 from fem.terms.tangents import Traced, flat
@@ -15,6 +17,8 @@ from fem.terms.tangents import Traced, flat
 _LARGEST_IDLE_GRAPH = 300_000
 # Past this many operations times unknowns, an element's tangent is a loop over directions.
 _LARGEST_UNROLLED = {False: 20_000, True: 4_000}
+# Sum factorisation gains nothing at degree 1, and its code grows as the cube of the degree.
+_FACTORISED_DEGREES = (2, 3, 4)
 _LARGEST_FULLY_OPTIMISED = 10_000
 
 
@@ -88,10 +92,7 @@ class Lowering:
             weight,
         )
         traced.check()
-        groups = [
-            Group(use.field.unknowns, use.columns, local.reads[key(name, use.variants[0])].table)
-            for name, use in local.unknown_uses.items()
-        ]
+        groups = [_group(local, name) for name in local.unknown_uses]
         groups += [Group(local.internal_size, range(0))] if local.internal_size else []
         total = substitute([energy * weight], traced.updates | traced.zero_tests)
         self.traced = traced
@@ -113,3 +114,23 @@ class Lowering:
     def _make_form(self, stores: dict[str, list[Node]], **rest: Any) -> Form:
         sites = max(use.columns.stop for use in self._local.uses.values())
         return Form(self._local.points, sites, self._sources, stores, **rest)
+
+
+def _group(local: Local, name: str) -> Group:
+    use = local.uses[name]
+    table = local.reads[key(name, use.variants[0])].table
+    is_brick = local.cell is not None and local.cell.shape == "hexahedron"
+    factors = _factors(local, name) if is_brick and table is not None and use.order < 2 else None
+    return Group(use.field.unknowns, use.columns, table, factors)
+
+
+def _factors(local: Local, name: str) -> Factors | None:
+    assert local.cell is not None
+    basis = local.uses[name].field.basis(local.cell)
+    line, points = lagrange("line", basis.degree), quadrature("line", local.quadrature_degree)[0]
+    if len(basis.nodes) != len(line.nodes) ** 3 or basis.degree not in _FACTORISED_DEGREES:
+        return None
+    assert np.allclose(local.rule[0][: len(points), -1], points[:, 0])
+    nodes = np.empty((len(line.nodes),) * 3, np.int64)
+    nodes[tuple(np.abs(basis.nodes.T[..., None] - line.nodes.T).argmin(axis=2))] = range(nodes.size)
+    return Factors(shape_jets(line, points, 1), nodes)
