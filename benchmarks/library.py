@@ -172,6 +172,7 @@ def main():
         return print(json.dumps(measure(CASES[given.one], given.elements)))
 
     terms = {name for name in lib.__all__ if isinstance(getattr(lib, name), fem.Term)}
+    terms.remove("rigid_link")  # a constraint, which `link` runs
     problems = [f"{name} has no case" for name in terms - {x.split(",")[0] for x in CASES}]
     print("| Entry | Cell | Compile, s | µs per element | Against neo_hooke | Peak MB | Checksum |")
     print("|---|---|--:|--:|--:|--:|--:|")

@@ -13,6 +13,7 @@ from fem.diagnostics.specimen import Specimen, Values
 from fem.errors import NotFiniteError, TermError
 from fem.fields import Field
 from fem.mesh import Mesh
+from fem.rotations import Rotation
 from fem.terms import Term
 from fem.terms.definition import parse
 from fem.terms.dense import cell_with
@@ -71,15 +72,21 @@ def _specimen(term: Term, X: Any, cell: str | None, given: dict) -> tuple[Specim
     if not fields:
         raise TermError("check needs the fields, as fem.Model takes them: for example u=3")
     parameters = {name: value for name, value in given.items() if name not in fields}
+    turns = any(isinstance(field, Rotation) for field in fields.values())
 
     if X is None:
         if cell is None and term.definition.per_element:
             raise TermError("check needs the element's nodes, as X=..., or a cell=")
         widest = max(field.components for field in fields.values())
         kind = cell_type(cell or ("quad" if widest == 2 else "hexahedron"))
-        X = kind.nodes + 2 + np.random.default_rng(0).uniform(-0.04, 0.04, kind.nodes.shape)
+        # A beam or a shell lies in the space that it moves in.
+        space = max(kind.dim, fields["u"].components) if turns and "u" in fields else kind.dim
+        X = kind.nodes @ np.eye(kind.dim, space)
+        X = X + 2 + np.random.default_rng(0).uniform(-0.04, 0.04, X.shape)
     X = np.array(X, dtype=float).reshape(len(X), -1)
     shape = cell_type(cell) if cell else cell_with(term.definition, X)
+    if turns and term.definition.per_element and not cell and shape and shape.name == "tetra":
+        shape = cell_type("quad")  # a warped shell
     nodes = np.arange(len(X))[None]
     try:
         mesh, on = Mesh(X, {shape.name if shape else "": nodes}), None

@@ -6,10 +6,11 @@ import numpy as np
 
 import fado
 import fem
-from fem.library.structure_checks import check_bar
+from fem.library.structure_checks import check_bar, expect_fields
 
 
 def _force(X: Any, u: Any, E: Any, A: Any, tension: Any, measure: str) -> Any:
+    expect_fields(X, u)
     span, change = X[1] - X[0], np.reshape(u[1] - u[0], -1)
     small = span @ change / (span @ span)
     green = small + change @ change / (2 * span @ span)

@@ -6,15 +6,8 @@ import numpy as np
 
 import fado
 import fem
-from fem.library.kinematics import (
-    across,
-    are_finite,
-    in_space,
-    measured,
-    rotations_in_space,
-    unit,
-)
-from fem.library.structure_checks import check_beam, expect_shape
+from fem.library.kinematics import across, are_finite, in_space, measured, rotations_in_space, unit
+from fem.library.structure_checks import check_beam, expect_fields, expect_shape
 
 _ARC = [127 / 154828800, 31 / 967680, 7 / 5760, 1 / 24]  # (a/2 / sin(a/2) - 1) / a², in a²
 
@@ -57,9 +50,16 @@ def _axial_force(X: Any, u: Any, R: Any, load_factor: Any, **parameters: Any) ->
     return np.mean(_section_forces(X, u, R, load_factor, **parameters)[:, 0])
 
 
-@fem.element(
-    check=check_beam, outputs={"section_forces": _section_forces, "axial_force": _axial_force}
-)
+def _bending_moment(X: Any, u: Any, R: Any, load_factor: Any, **parameters: Any) -> Any:
+    """Its size at the end where it is larger."""
+    moments = _section_forces(X, u, R, load_factor, **parameters)[:, 2 if X.shape[1] == 2 else 4 :]
+    return np.sqrt(np.max(np.sum(moments**2, axis=1)))
+
+
+_OUTPUTS = {f.__name__[1:]: f for f in (_section_forces, _axial_force, _bending_moment)}
+
+
+@fem.element(check=check_beam, outputs=_OUTPUTS)
 def beam(
     X: Any,
     u: Any,
@@ -79,6 +79,7 @@ def beam(
     is a helix, plus the S-shaped bend that balances its shear force. So it is exact under end
     moments of any size and under small end forces, and cannot lock. `load` is per length.
     """
+    expect_fields(X, u, R)
     expect_shape(E=E, nu=nu)
     expect_shape((6,), section=section)
     A, Iz, Iy, J, shear_y, shear_z = section
@@ -104,11 +105,9 @@ def beam(
 
     stiffness = np.array([E * A, *(12 * EI * bending_share / L**2), G * J, EI[1], EI[0]])
     energy = L / 2 * stiffness @ measured(strains, u, R) ** 2
-    return (
-        energy
-        if load is None
-        else energy - load_factor * L * in_space(load) @ measured(mean_motion, u, R)
-    )
+    if load is not None:
+        energy -= load_factor * L * in_space(load) @ measured(mean_motion, u, R)
+    return energy
 
 
 @fem.kinetic(element=True, check=check_beam)

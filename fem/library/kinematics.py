@@ -18,13 +18,14 @@ def unit(vector: Any) -> Any:
 def across(direction: Any, hint: Any, default: int) -> Any:
     """The unit vector perpendicular to the unit `direction` that is nearest to `hint`.
 
-    Without a hint it is nearest to the `default` global axis, x (0) or z (2), or where that is
-    parallel to `direction`, to the other of those two.
+    A hint that is None, or parallel to `direction`, gives way to the `default` global axis, x (0)
+    or z (2), and that to the other of the two.
     """
-    if hint is None:
-        is_parallel = 1 - direction[default] ** 2 < PARALLEL**2
-        hint = np.where(is_parallel, np.eye(3)[2 - default], np.eye(3)[default])
-    return unit(hint - (hint @ direction) * direction)
+    chosen = np.eye(3)[2 - default]
+    for better in [np.eye(3)[default]] + ([] if hint is None else [hint]):
+        is_across = (better @ direction) ** 2 < (1 - PARALLEL**2) * (better @ better)
+        chosen = np.where(is_across, better, chosen)
+    return unit(chosen - (chosen @ direction) * direction)
 
 
 def in_space(vectors: Any) -> Any:

@@ -8,7 +8,7 @@ import fado
 import fem
 from fem.library.facets import Facet
 from fem.library.kinematics import are_finite, unit
-from fem.library.structure_checks import check_shell, expect_shape
+from fem.library.structure_checks import check_shell, expect_fields, expect_shape
 
 _SHEAR_FACTOR = 5 / 6
 
@@ -99,6 +99,7 @@ def shell(X: Any, u: Any, R: Any, E: Any, nu: Any, thickness: Any, drilling: Any
     d is a node's rotation about the normal less the membrane's own. K is the bending stiffness
     E h³/12, in series with 5/6 G h times the area so that it fades with the element's size.
     """
+    expect_fields(X, u, R)
     expect_shape(E=E, nu=nu, thickness=thickness, drilling=drilling)
     facet, h = Facet(X), thickness
     _, strain, bends, drill, w, tilt = _deformation(facet, u, R)

@@ -1,4 +1,4 @@
-"""Springs, links and masses at nodes. Each goes on rows of nodes, as `on=[[3]]` or `on=[[3, 8]]`."""
+"""Springs, links and masses at nodes. They go on rows of nodes: `on=[[3]]`, `on=[[3, 8]]`."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from fem.library.structure_checks import (
     check_mass,
     check_spring,
     check_springs,
+    expect_fields,
     expect_shape,
 )
 
@@ -24,6 +25,7 @@ def _across(values: Any) -> Any:
 @fem.element(check=check_spring)
 def spring(X: Any, u: Any, k: Any) -> Any:
     """W = k (l - L)² / 2, along the line between two nodes."""
+    expect_fields(X, u)
     span, change = _across(X), _across(u)
     lengths = np.linalg.norm(span) + np.linalg.norm(span + change)
     return k / 2 * (np.sum((2 * span + change) * change) / lengths) ** 2
@@ -61,16 +63,20 @@ def torsion_spring(R: Any, k: Any) -> Any:
 
 
 @fem.element(nodes={"R": [0]}, check=check_link)
-def link(X: Any, u: Any, R: Any, k: Any) -> Any:
-    """W = k |x₁ - x₀ - R₀ (X₁ - X₀)|² / 2: an arm from a node with a rotation to any other.
+def rigid_link(X: Any, u: Any, R: Any) -> Any:
+    """For `model.constrain`: x₁ - x₀ - R₀ (X₁ - X₀) = 0, an arm from a turning node to another.
 
     Arms to the nodes of a solid's face clamp a beam or a shell to it.
     """
-    arm = in_space(X[1] - X[0])
-    gap = measured(
-        lambda u, R: u[1] - u[0] + (arm - R[0] @ arm), in_space(u), rotations_in_space(R)
-    )
-    return k / 2 * gap @ gap
+    expect_fields(X, u, R)
+    arm, u, R = in_space(X[1] - X[0]), in_space(u), rotations_in_space(R)
+    return measured(lambda u, R: u[1] - u[0] + (arm - R[0] @ arm), u, R)[: X.shape[1]]
+
+
+@fem.element(nodes={"R": [0]}, check=check_link)
+def link(X: Any, u: Any, R: Any, k: Any) -> Any:
+    """W = k |gap|² / 2, where the gap is what a `rigid_link` would close."""
+    return k / 2 * np.sum(rigid_link(X, u, R) ** 2)
 
 
 @fem.kinetic(element=True, check=check_mass)

@@ -9,6 +9,7 @@ from fem.library.checks import FINITE, NOT_NEGATIVE, POSITIVE, require
 from fem.library.kinematics import PARALLEL, in_space
 
 MEASURES = ("engineering", "green", "log", "small")
+_MOST_CONCAVITY = 0.15  # as in a mesh: how far the Jacobian may dip below zero, against its mean
 _MOST_WARP = 0.5  # the sine of the angle between an edge and the mean plane
 
 
@@ -60,6 +61,18 @@ def expect_shape(shape: tuple[int, ...] = (), /, **named: Any) -> None:
             )
 
 
+def expect_fields(X: Any, u: Any, R: Any = None) -> None:
+    """Inside a term: `u` and `R` suit the space that the nodes are in."""
+    space = X.shape[1]
+    if np.size(u) != X.size:
+        raise fem.TermError(
+            f"u has {np.size(u) // len(X)} components, but the points are in {space}-D; change u,"
+            " or give the mesh more axes with fem.transform or fem.read(..., dim=3)"
+        )
+    if R is not None and R.shape[1:] not in ((space, space), (3,) if space == 3 else ()):
+        raise fem.TermError("R must be fem.Rotation(), or fem.Rotation(small=True)")
+
+
 def check_spring(X: Any, k: Any) -> None:
     _require(X.shape[1] != 1, "a spring joins two nodes; a bushing joins one to the ground")
     _spans(X, "a bushing joins nodes that coincide")
@@ -72,7 +85,7 @@ def check_springs(k: Any, X: Any, cell: str | None) -> None:
         _nodes(X, 1, 2)
 
 
-def check_link(X: Any, k: Any) -> None:
+def check_link(X: Any, k: Any = None) -> None:
     _nodes(X, 2)
     _positive(k=k)
 
@@ -140,10 +153,13 @@ def check_shell(
     _elastic(E, nu)
     _positive(thickness=thickness, rho=rho, drilling=drilling)
     edges = np.roll(X, -1, axis=1) - X
-    normals = np.cross(np.roll(edges, 1, axis=1), edges).sum(axis=1, keepdims=True)
+    corners = np.cross(np.roll(edges, 1, axis=1), edges)
+    normals = corners.mean(axis=1, keepdims=True)
     sizes = np.linalg.norm(normals, axis=2)
     _require(sizes[:, 0] > 0, "an element has no area")
     _require(edges.any(axis=2).all(axis=1), "two nodes of an element coincide; make it a triangle")
+    is_convex = np.sum(corners * normals, axis=2) > -_MOST_CONCAVITY * sizes**2
+    _require(is_convex.all(axis=1), "a quadrilateral is concave or crossed; check its node order")
     heights = np.abs(np.sum(edges * normals, axis=2)) / sizes
     is_flat = heights <= _MOST_WARP * np.linalg.norm(edges, axis=2)
     _require(is_flat.all(axis=1), "a quadrilateral is too warped; refine it or use triangles")

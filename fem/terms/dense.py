@@ -48,7 +48,8 @@ def derive(
     parameters = {x: parameter(x, value) for x, value in values.items() if not parse(x, own)}
     parameters = with_integers(parameters)
     requests = requests_of(definition, kinds, parameters, shape, X.shape[1])
-    check_parameters(definition, parameters, shape, lambda: X[None])
+    is_guess = definition.per_element and not cell  # a warped quad looks like a tetrahedron
+    check_parameters(definition, parameters, None if is_guess else shape, lambda: X[None])
 
     data: dict[str, Any] = {"X": X, "nodal_X": X, "t": t, "dt": dt, "load rule": load_rule(None)}
     data["step rate"] = 1.0 if definition.kind == "kinetic" else 1 / dt

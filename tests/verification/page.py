@@ -1,7 +1,7 @@
 """Run every reference problem and write docs/verification.md.
 
-    python tests/verification/page.py            # all of them
-    python tests/verification/page.py roof cook  # only print those whose function has such a name
+python tests/verification/page.py            # all of them
+python tests/verification/page.py roof cook  # only print those whose function has such a name
 """
 
 import inspect

@@ -1,5 +1,4 @@
 import pytest
-
 from verification.harness import every_problem
 
 
