@@ -58,9 +58,9 @@ def copy(x: np.ndarray) -> np.ndarray:
 
 
 def blockwise(
-    function: Callable[..., Sequence[Any]], args: Sequence[Any], shape: tuple[int, ...], count: int
+    function: Callable[..., None], args: Sequence[Any], shape: tuple[int, ...], count: int
 ) -> list[np.ndarray]:
-    """The `count` results of an elementwise function, a few rows at a time."""
+    """`count` arrays that the elementwise `function(results, args)` fills, block by block."""
     results = [empty(shape) for _ in range(count)]
     split = [np.ndim(x) == len(shape) and len(x) > 1 for x in args]
     rows = max(_BLOCK // math.prod(shape[1:]), 1)
@@ -69,9 +69,8 @@ def blockwise(
     def work() -> None:
         for start in starts:
             block = slice(start, start + rows)
-            pieces = function(*[x[block] if cut else x for x, cut in zip(args, split)])
-            for result, piece in zip(results, pieces):
-                result[block] = piece
+            pieces = [x[block] if cut else x for x, cut in zip(args, split)]
+            function([result[block] for result in results], pieces)
 
     share(work, math.prod(shape) // _PER_THREAD)
     return results

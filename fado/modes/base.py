@@ -51,6 +51,8 @@ def is_finite(x: Any) -> Any:
     """Whether plain numbers are all finite. Huge ones may count as infinite."""
     if type(x) is not np.ndarray:
         return -math.inf < x < math.inf
+    if x.size > 8192:  # BLAS would wake its threads, which then spin against ours
+        return -math.inf < np.einsum(x, list(range(x.ndim)), []) < math.inf
     flat = x.ravel("K")
     return np.vdot(flat, flat) < math.inf
 
@@ -66,6 +68,14 @@ def large_shape(primitive: Elementwise, args: Args) -> tuple[int, ...] | None:
     if by_columns or Value in map(type, args) or ELEMENTWISE.get(primitive.name) is not primitive:
         return None
     return np.broadcast(*args).shape
+
+
+def evaluate_into(out: np.ndarray, primitive: Elementwise, args: Args) -> None:
+    ufunc = ARITHMETIC.get(primitive, np.divide if primitive is divide else primitive.impl)
+    if isinstance(ufunc, np.ufunc):
+        ufunc(*args, out)
+    else:
+        out[...] = ufunc(*args)
 
 
 def arithmetic(primitive: Elementwise, args: Args, shape: tuple[int, ...]) -> np.ndarray:

@@ -8,7 +8,14 @@ from fado.core import bulk, linear
 from fado.core.errors import unsupported_error
 from fado.core.primitive import Args, Elementwise, Linear, Opaque, Params, Primitive
 from fado.core.value import Value, operand
-from fado.modes.base import Differentiator, arithmetic, large_shape, probe_weights, sparse_mask
+from fado.modes.base import (
+    Differentiator,
+    arithmetic,
+    evaluate_into,
+    large_shape,
+    probe_weights,
+    sparse_mask,
+)
 from fado.rules.elementwise import MINUS_ONE, ONE, add, both, either, equal, subtract, where
 
 
@@ -78,11 +85,13 @@ class Dual(Differentiator):
             tangent = linear.broadcast_to(own[0][0].part, shape)
             return Value(self, arithmetic(primitive, primals, shape), tangent)
 
-        def block(*pieces: Any) -> tuple[Any, Any]:
-            points, tangents = pieces[: len(args)], pieces[len(args) :]
-            out = primitive.impl(*points)
-            terms = [rule(out, *points) * t for (_, rule), t in zip(own, tangents)]
-            return out, sum(terms[1:], terms[0])
+        def block(results: Args, pieces: Args) -> None:
+            (out, tangent), points = results, pieces[: len(args)]
+            evaluate_into(out, primitive, points)
+            first, *others = zip([rule(out, *points) for _, rule in own], pieces[len(args) :])
+            np.multiply(*first, tangent)
+            for partial, part in others:
+                tangent += partial * part
 
         out, tangent = bulk.blockwise(block, [*primals, *[x.part for x, _ in own]], shape, 2)
         if not primitive.regular:

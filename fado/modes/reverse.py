@@ -14,6 +14,7 @@ from fado.modes.base import (
     ARITHMETIC,
     Differentiator,
     arithmetic,
+    evaluate_into,
     has_nan,
     large_shape,
     probe_weights,
@@ -76,9 +77,10 @@ class Reverse(Differentiator):
         """The result for large arrays, and rules that hand over partials found along with it."""
         wanted = [rule for x, rule in zip(args, primitive.partials) if self.owns(x) and rule]
 
-        def block(*points: Any) -> list[Any]:
-            out = primitive.impl(*points)
-            return [out, *[rule(out, *points) for rule in wanted]]
+        def block(results: Args, points: Args) -> None:
+            evaluate_into(results[0], primitive, points)
+            for partial, rule in zip(results[1:], wanted):
+                partial[...] = rule(results[0], *points)
 
         out, *partials = bulk.blockwise(block, primals, shape, 1 + len(wanted))
         return out, [rule and (lambda *_: partials.pop(0)) for rule in primitive.partials]
