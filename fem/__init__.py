@@ -3,13 +3,13 @@
 import importlib
 from typing import Any
 
-from fem.analysis import solve
+from fem.analysis import buckling, follow, modes, solve
 from fem.analysis.homogenisation import homogenise
 from fem.basis import quadrature, shape
 from fem.diagnostics import check
 from fem.errors import ConvergenceError, NotFiniteError, SupportError, TermError
 from fem.fields import Field, Global
-from fem.io import MeshFileError, TimeSeries, read
+from fem.io import MeshFileError, read
 from fem.mesh import (
     Group,
     Mesh,
@@ -24,6 +24,7 @@ from fem.mesh import (
     untangle,
 )
 from fem.model import Model, State
+from fem.model.files import TimeSeries, load
 from fem.rotations import Rotation
 from fem.terms import Term, density, element, kinetic, per_cell, per_node, residual
 
@@ -43,6 +44,7 @@ __all__ = [
     "TermError",
     "TimeSeries",
     "box",
+    "buckling",
     "cells",
     "check",
     "density",
@@ -50,9 +52,12 @@ __all__ = [
     "element",
     "extrude",
     "faces",
+    "follow",
     "homogenise",
     "kinetic",
+    "load",
     "merge",
+    "modes",
     "per_cell",
     "per_node",
     "quadrature",

@@ -21,3 +21,5 @@ class ConvergenceError(RuntimeError):
     def __init__(self, message: str, state: Any = None) -> None:
         super().__init__(message)
         self.state = state
+        self.path: Any = None
+        """From `fem.follow` and `fem.evolve`, the states so far."""

@@ -46,8 +46,11 @@ class Stepper:
 
 
 @contextmanager
-def progress_bar(title: str, shown: bool | None) -> Iterator[Any]:
-    """Yields a function of the fraction done and a note. By default only a terminal shows it."""
+def progress_bar(title: str, shown: bool | None, endless: bool = False) -> Iterator[Any]:
+    """Yields a function of the fraction done, or if `endless` of the steps, and of a note.
+
+    By default only a terminal shows it.
+    """
     if shown is None:
         shown = sys.stderr is not None and sys.stderr.isatty()
     if not shown:
@@ -56,7 +59,8 @@ def progress_bar(title: str, shown: bool | None) -> Iterator[Any]:
     from tqdm import tqdm
 
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-    with tqdm(total=1.0, desc=title, bar_format=layout, leave=False) as bar:
+    layout = "{desc} {n} steps in {elapsed}{postfix}" if endless else layout
+    with tqdm(total=None if endless else 1.0, desc=title, bar_format=layout, leave=False) as bar:
 
         def show(fraction: float, note: str) -> None:
             bar.set_postfix_str(note, refresh=False)

@@ -18,7 +18,7 @@ _HEAD += ' byte_order="LittleEndian" header_type="UInt64">\n'
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def write_vtu(
         "PointData": results.point_data,
         "CellData": results.cell_data,
     }
-    with _replacing(path) as file:
+    with replacing(path) as file:
         piece = f'<Piece NumberOfPoints="{len(results.points)}" NumberOfCells="{len(types)}">'
         file.write(f"{_HEAD.format('UnstructuredGrid')}<UnstructuredGrid>\n{piece}\n".encode())
         for section, arrays in sections.items():
@@ -83,6 +83,19 @@ class TimeSeries:
         self.times: list[float] = []
         self._entries: list[str] = []
 
+    def keep(self, until: float) -> None:
+        """Begin with the steps up to this time that an earlier run left in the file."""
+        from xml.etree import ElementTree
+
+        steps = ElementTree.parse(self.path).iter("DataSet") if self.path.exists() else ()
+        for step in steps:
+            if (t := float(step.attrib["timestep"])) <= until:
+                self._enter(t, step.attrib["file"])
+
+    def _enter(self, t: float, step: str) -> None:
+        self.times.append(t)
+        self._entries.append(f'<DataSet timestep="{t!r}" part="0" file="{html.escape(step)}"/>\n')
+
     def add(
         self,
         t: float,
@@ -100,8 +113,7 @@ class TimeSeries:
             )
         step = f"{self.path.stem}_steps/{len(self.times):05}.vtu"
         write_vtu(self.path.parent / step, points, cells, point_data, cell_data)
-        self.times.append(t)
-        self._entries.append(f'<DataSet timestep="{t!r}" part="0" file="{html.escape(step)}"/>\n')
-        with _replacing(self.path) as file:
+        self._enter(t, step)
+        with replacing(self.path) as file:
             body = f"<Collection>\n{''.join(self._entries)}</Collection>\n</VTKFile>\n"
             file.write((_HEAD.format("Collection") + body).encode())

@@ -13,7 +13,7 @@ from fem.assembly.system import System
 from fem.constraints.contact import ContactResult
 from fem.mesh.checks import frozen
 from fem.mesh.moving import as_given
-from fem.model import export, readings
+from fem.model import archive, export, readings
 from fem.model.conditions import Load
 from fem.model.setup import Applied, Setup
 from fem.outputs import Output, debug, field_at_nodes
@@ -190,6 +190,10 @@ class State:
     def write(self, path: Any, /, **outputs: Any) -> None:
         """Write every field to a VTU file, with further outputs, or arrays by node or by cell."""
         export.write(self, path, outputs)
+
+    def save(self, path: Any) -> None:
+        """Write all that `fem.load` needs to go on from here. An older file stays until then."""
+        archive.save(self, path)
 
     def to_meshio(self, /, **outputs: Any) -> Any:
         """What `write` writes, as a `meshio.Mesh`."""

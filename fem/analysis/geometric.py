@@ -1,0 +1,125 @@
+"""The geometric stiffness: how a model's tangent changes as it is stressed.
+
+The plain derivative of the tangent along the linear response will not do. Where a part turns
+before it buckles, that derivative holds a cross term of its axial stiffness without the square
+that completes it, and predicts buckling at a tiny load. So each element is taken on its own, and
+given only the part of the response that strains it.
+"""
+
+from copy import copy
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fem.assembly.assembler import Assembler, Destination
+from fem.assembly.frame import Frame
+from fem.assembly.sparsity import Sparsity
+from fem.assembly.system import System
+from fem.assembly.topology import Topology
+from fem.assembly.unknowns import Unknowns
+from fem.errors import NotFiniteError, TermError
+
+_MOST_ENTRIES = 2_000_000  # of element matrices at one time
+_CHANGE = 2e-5  # of the scaled tangent, over one difference
+_NULL = 1e-10  # a scaled stiffness below this is none
+
+
+def geometric_stiffness(
+    system: System, frame: Frame, response: np.ndarray, weights: np.ndarray
+) -> sparse.csr_array:
+    """Its rate in `t`, while the unknowns move at `response`. `weights` take out the units."""
+    sparsity = system.structure.sparsity
+    matrix = sparsity.matrix()
+    for term in (term for term in system.static if not term.is_linear):
+        topology = term.block.topology
+        parts = [system.unknowns.rows(x, topology.sites[x]) for x in topology.unknown]
+        rows = np.hstack([part.reshape(len(topology), -1) for part in parts])
+        share = max(_MOST_ENTRIES // rows.shape[1] ** 2, 1)
+        for start in range(0, len(rows), share):
+            own = rows[start : start + share]
+            elements = _Apart(term, frame, slice(start, start + share))
+            rates = _stiffness_rates(elements, response[own], weights[own])
+            np.add.at(matrix.data, sparsity.places(own[:, :, None], own[:, None]), rates)
+    return matrix
+
+
+def _stiffness_rates(elements: "_Apart", response: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    first = elements.stiffness(0 * response, 0.0)
+    strain, scales = _straining(first, response), weights[:, :, None] * weights[:, None]
+    h = 1e-3
+    for _ in range(40):
+        try:
+            change = elements.stiffness(h * strain, h) - first
+        except NotFiniteError:
+            h *= 1e-3
+            continue
+        size = np.abs(change * scales).max()
+        if 0.2 * _CHANGE < size < 5 * _CHANGE or (size < _CHANGE and h > 1e20):
+            return (4 * change - (elements.stiffness(2 * h * strain, 2 * h) - first)) / (2 * h)
+        h *= np.clip(_CHANGE / max(size, 1e-300), 1e-4, 1e4)
+    raise TermError(
+        f"the stiffness of {elements.label} jumps as the load begins, so it has no linear buckling"
+        " load; use fem.follow"
+    )
+
+
+def _straining(stiffness: np.ndarray, motions: np.ndarray) -> np.ndarray:
+    """Each element's motion, less the part that its stiffness does not resist."""
+    scales = np.ones(motions.shape)
+    for _ in range(6):
+        largest = np.abs(stiffness * scales[:, None]).max(axis=2) * scales
+        scales /= np.sqrt(np.where(largest > 0, largest, 1))
+    scaled = stiffness * scales[:, :, None] * scales[:, None]
+    softened = scaled + _NULL * np.eye(scaled.shape[1])
+    return scales * np.linalg.solve(softened, scaled @ (motions / scales)[..., None])[..., 0]
+
+
+class _Apart:
+    """Some of a term's elements, each with nodes of its own, under the term's own kernel."""
+
+    def __init__(self, term: Assembler, frame: Frame, chosen: slice) -> None:
+        block, whole, local = term.block, term.block.topology, term.block.local
+        self.label, nodes = local.definition.label, whole.cells[chosen]
+        cells, points = _numbered(nodes), block.mesh.points[nodes.ravel()]
+        sites = {
+            x: cells if s is whole.cells else _numbered(s[chosen]) for x, s in whole.sites.items()
+        }
+        topology = Topology(points, whole.cell, cells, sites, whole.unknown)
+        spaces: Any = {
+            name: SimpleNamespace(field=local.fields[name], positions=np.empty((own.size, 0)))
+            for name, own in sites.items()
+        }
+        self._unknowns = unknowns = Unknowns(spaces, [topology])
+        self._sparsity = Sparsity(unknowns, [topology])
+        parts = [unknowns.rows(name, sites[name]).reshape(len(cells), -1) for name in whole.unknown]
+        self._rows = np.hstack(parts)
+
+        data = {}
+        for name, array in block.data.items():
+            if read := local.reads.get(name):
+                own = array if read.layout == "uniform" else array[chosen]
+                data[name] = array[nodes.ravel()] if read.columns else own
+        labels = block.mesh.cell_labels
+        mesh: Any = SimpleNamespace(points=points, cell_labels=labels)
+        numbers = block.numbers[chosen]
+        self._term = copy(term)
+        self._term.block = replace(block, mesh=mesh, topology=topology, numbers=numbers, data=data)
+        values = {x: frame.values[x][own[chosen].ravel()] for x, own in whole.sites.items()}
+        history = {block.key: {x: h[chosen] for x, h in term.old_history(frame).items()}}
+        self._frame = replace(frame, values=values, old=values, history=history)
+
+    def stiffness(self, motions: np.ndarray, dt: float) -> np.ndarray:
+        """The elements' matrices after these motions, and this much later."""
+        unknowns, frame, (count, size) = self._unknowns, self._frame, self._rows.shape
+        step, data = np.empty(unknowns.size), np.zeros(self._sparsity.entries)
+        step[self._rows] = motions
+        moved = replace(frame, values=unknowns.advance(frame.values, step), t=frame.t + dt)
+        self._term.add(moved, Destination(unknowns, np.zeros(unknowns.size), self._sparsity, data))
+        return data.reshape(count * size, size)[self._rows]
+
+
+def _numbered(rows: np.ndarray) -> np.ndarray:
+    return np.arange(rows.size, dtype=np.int32).reshape(rows.shape)
