@@ -27,8 +27,8 @@ class Unilateral:
         self._setup, self._unknowns, self._held = setup, setup.system.unknowns, held
         self._limits: Limits | None = None
         self._touch: Touch | None = None
-        self._chosen: Touch | None = None
-        self._springs = np.zeros(0, int)
+        self.chosen: Touch | None = None
+        self.springs = np.zeros(0, int)
         self.pressed = np.zeros(len(held), bool)
         """The unknowns that a bound holds."""
         self.landing: np.ndarray | None = None
@@ -41,7 +41,7 @@ class Unilateral:
     ) -> Evaluation:
         """Add the contact forces to the terms', whose matrix has this `diagonal`."""
         self._vector, self._diagonal = self._unknowns.vector(frame.values), diagonal
-        self._forces, self._springs = evaluation.forces, self._springs[:0]
+        self._forces, self.springs = evaluation.forces, self.springs[:0]
         if self._setup.bounds:
             self._limits = self._limits_in(frame)
         if not self._setup.contacts:
@@ -72,7 +72,7 @@ class Unilateral:
     def stiffness(self) -> sparse.csr_array | None:
         """What is added to the terms' matrix."""
         parts = [self._touch.stiffness()] if self._touch else []
-        if len(rows := self._springs):
+        if len(rows := self.springs):
             entries = _SPRING * self._stiffnesses()[rows], (rows, rows)
             parts.append(sparse.csr_array(entries, (len(self._held),) * 2))
         return sum(parts[1:], parts[0]) if parts else None
@@ -84,7 +84,7 @@ class Unilateral:
     @property
     def active(self) -> np.ndarray:
         """Which bounds and contacts the last linearisation holds."""
-        return np.r_[self.pressed, self._chosen.active] if self._chosen else self.pressed
+        return np.r_[self.pressed, self.chosen.active] if self.chosen else self.pressed
 
     def resisted(self, forces: np.ndarray) -> np.ndarray:
         """The unknowns on which a bound takes up these forces."""
@@ -99,7 +99,7 @@ class Unilateral:
         multiply: Callable[..., np.ndarray],
     ) -> None:
         """`forces` are the residual on the independent unknowns. `multiply` is by the terms."""
-        self.pressed, self._chosen, self.landing = self.resisted(forces), self._touch, None
+        self.pressed, self.chosen, self.landing = self.resisted(forces), self._touch, None
         if free is not None:
             self._land(forces, free, multiply)
 
@@ -134,7 +134,7 @@ class Unilateral:
             touch.active = touch.active | found.stops[: len(touch.gaps)]
         self.pressed = self.pressed.copy()
         self.pressed[rows[found.stops[len(found.stops) - len(rows) :]]] = True
-        self._springs = pins(free.motions @ found.idle * ~self._held[:, None])
+        self.springs = pins(free.motions @ found.idle * ~self._held[:, None])
 
     def step_to_bounds(self) -> np.ndarray | None:
         """The step that puts the pressed unknowns on their nearest limits, unless they are."""
@@ -148,8 +148,8 @@ class Unilateral:
     def advance(self, frame: Frame, step: np.ndarray, length: float) -> Frame:
         """The frame after a part of a step, cut off at the bounds, with new multipliers."""
         unknowns, history = self._unknowns, frame.history
-        if self._chosen and step is not self.landing:
-            history = {**history, **self._chosen.history_after(step, length)}
+        if self.chosen and step is not self.landing:
+            history = {**history, **self.chosen.history_after(step, length)}
         values = unknowns.advance(frame.values, length * step)
         if self._setup.bounds:
             limits, vector = self._limits_in(frame), unknowns.vector(values)

@@ -99,10 +99,10 @@ class Touch:
         self.is_movable &= np.isfinite(self.gaps)
         stiffness = 1 / np.where(self.is_movable, squares @ compliance, np.inf)
         factors = np.concatenate([np.full(len(c.nodes), c.penalty) for c in contacts.values()])
-        self._penalties, gaps_now = factors * stiffness, np.where(self.is_movable, self.gaps, 0)
+        self.penalties, gaps_now = factors * stiffness, np.where(self.is_movable, self.gaps, 0)
         # The penalty would let the slightest curvature open a node that is pressed hard.
         self.active = self.is_movable & (self._multipliers >= stiffness * gaps_now)
-        self._forces = self.active * (self._multipliers - self._penalties * gaps_now)
+        self._forces = self.active * (self._multipliers - self.penalties * gaps_now)
 
     @property
     def forces(self) -> np.ndarray:
@@ -116,14 +116,14 @@ class Touch:
 
     def stiffness(self) -> sparse.csr_array:
         rows = self.slopes[np.flatnonzero(self.active)]
-        return self.turning + rows.T @ sparse.diags_array(self._penalties[self.active]) @ rows
+        return self.turning + rows.T @ sparse.diags_array(self.penalties[self.active]) @ rows
 
     def history(self) -> History:
         return self._by_name(self._forces.clip(0))
 
     def history_after(self, step: np.ndarray, length: float) -> History:
         """The multipliers after this fraction of a step."""
-        full = self.active * (self._forces - self._penalties * (self.slopes @ step))
+        full = self.active * (self._forces - self.penalties * (self.slopes @ step))
         return self._by_name(self._multipliers + length * (full - self._multipliers))
 
     def _by_name(self, forces: np.ndarray) -> History:

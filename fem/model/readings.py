@@ -9,6 +9,7 @@ from fem.assembly.frame import Evaluation, Frame
 from fem.constraints import contact
 from fem.constraints.relations import Relation
 from fem.model.setup import Setup
+from fem.sensitivity.track import times
 
 
 def stress_weights(setup: Setup, field: str | None) -> tuple[np.ndarray, Relation]:
@@ -40,7 +41,9 @@ def multipliers(setup: Setup, values: Any, residual: Any, name: str | None) -> A
         return rows if next(blocks).local.definition.per_element else rows[0]
     linked, shape = setup.linked, setup.relations[name].shape
     assert linked is not None and shape is not None
-    rows = -(linked.sources.T @ residual[linked.elimination.dependent])[linked.spans[name]]
+    rows = -times(residual[linked.elimination.dependent], matrix=linked.sources.T)[
+        linked.spans[name]
+    ]
     return rows if shape[1] == 1 else rows.reshape(shape)
 
 
