@@ -92,6 +92,7 @@ def test_a_thin_distorted_plate_does_not_lock(cell, thickness):
     assert fem.solve(model)["u"][:, 2].max() == pytest.approx(1.26532e-3, rel=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("thickness", "published"), [(0.32, (1.754e-3, 5.424e-3)), (0.0032, (1294.0, 5256.0))]
 )
@@ -169,6 +170,50 @@ def test_stresses_turn_with_a_rolled_strip():
     exact = 600 * moment * tangents[:, :, None] * tangents[:, None]
     assert state.per_cell("cauchy_stress", side=1.0) == pytest.approx(exact, abs=1e-2)
     assert state.per_cell("section_forces")[:, 3] == pytest.approx(moment)
+
+
+@pytest.mark.slow
+@either_cell
+def test_a_free_plate_has_six_rigid_modes_and_then_leissas(cell):
+    model = shell_model(distorted(24, cell), thickness=1e-3, E=10.92e6, nu=0.3)
+    model.add(lib.shell_mass, rho=1.0, thickness=1e-3)
+    omegas = 2 * np.pi * fem.modes(model, 9).frequencies
+    assert omegas[:6] == pytest.approx(0, abs=0.01)
+    assert omegas[6:] == pytest.approx([13.468, 19.596, 24.270], rel=0.005)
+
+
+@pytest.mark.slow
+@either_cell
+def test_a_cylinder_buckles_at_the_classical_stress(cell):
+    def place(s, r):
+        return [np.cos(0.3 * s), np.sin(0.3 * s), r]
+
+    model = shell_model(surface(place, (20, 80), cell), thickness=0.01, E=1e6, nu=0.0)
+    mirror(model, xmin="y", ymin="z")
+    for on in "xmax", "ymax":
+        model.fix("R", on=on, along=[np.cos(0.3), np.sin(0.3), 0] if on == "xmax" else [1, 0, 0])
+    model.fix("u", on="xmax", along=[-np.sin(0.3), np.cos(0.3), 0])
+    model.fix("R", on="xmax", components="z")
+    model.fix("R", on="ymax", components="y")
+    model.fix("u", on="ymax", components="z", to=-1.0)
+    assert fem.buckling(model, 1).factors[0] == pytest.approx(0.01 / np.sqrt(3), rel=0.02)
+
+
+@pytest.mark.slow
+def test_energy_is_differentiable_in_thickness_and_shape():
+    flat = distorted(2, "quad")
+    dome = np.outer(np.sin(3 * flat.points[:, 1]), [0, 0, 1])
+
+    def energy(x):
+        mesh = flat.with_points(flat.points + x[4] * dome)
+        model = shell_model(mesh, thickness=fem.per_cell(x[:4]), **STEEL)
+        clamp(model, "xmin")
+        model.load("u", on="xmax", value=[0, 5, 20])
+        return fem.solve(model, rtol=1e-12).energy
+
+    x, direction = np.array([0.1, 0.11, 0.08, 0.09, 0.1]), np.array([1, -2, 1, 3, 5])
+    slope = (energy(x + 1e-6 * direction) - energy(x - 1e-6 * direction)) / 2e-6
+    assert fado.grad(energy)(x) @ direction == pytest.approx(slope, rel=1e-6)
 
 
 def test_shear_force_and_mass_of_a_strip():

@@ -85,7 +85,7 @@ def bending_patch():
         yield Row(f"{cell}: w at an inner node", u[6, 2], state["u"][6, 2], 1e-9)
 
 
-@problem("Element tests", "Straight cantilever, shells", MACNEAL)
+@problem("Element tests", "Straight cantilever, shells", MACNEAL, slow=True)
 def straight_cantilever_of_shells():
     """Quadrilaterals are on the classic 6×1 mesh. A triangle's membrane strain is constant, so
     bending in its plane takes a fine mesh. The twist is Saint-Venant's, which needs cells across
@@ -103,7 +103,9 @@ def straight_cantilever_of_shells():
             yield Row(f"{cell} {counts[0]}×{counts[1]}: {name}", published, ours, 0.03)
 
 
-@problem("Element tests", "Curved cantilever, shells", f"{MACNEAL}, via P. Krysl's example")
+@problem(
+    "Element tests", "Curved cantilever, shells", f"{MACNEAL}, via P. Krysl's example", slow=True
+)
 def curved_cantilever_of_shells():
     """A quarter ring with a unit force at its tip, on square cells. The classic 6×1 mesh of
     quadrilaterals is about 10% too stiff, and is not in the table."""
