@@ -100,6 +100,8 @@ class Space:
         mesh = self.mesh
         if self.field.is_global:
             return np.zeros(1, np.intp)
+        if isinstance(on, list | tuple) and on and all(isinstance(name, str) for name in on):
+            return np.unique(np.concatenate([self.select(name) for name in on]))
         if isinstance(on, int | np.integer | list | tuple | range | np.ndarray):
             self._check_has_nodes()
             nodes = mesh.select_nodes(on)

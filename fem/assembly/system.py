@@ -8,6 +8,7 @@ import numpy as np
 from fem.assembly.assembler import Assembler, Destination
 from fem.assembly.frame import Evaluation, Frame, History
 from fem.assembly.structure import Structure
+from fem.errors import TermError
 
 
 class System:
@@ -15,6 +16,7 @@ class System:
         self.structure, self.unknowns, self.assemblers = structure, structure.unknowns, assemblers
         self.kinetic = [a for a in assemblers if a.block.local.definition.kind == "kinetic"]
         self.static = [a for a in assemblers if a not in self.kinetic]
+        _check_conventions(assemblers)
 
     def retrace(self) -> None:
         for assembler in self.assemblers:
@@ -86,3 +88,18 @@ class System:
                     " under a new name"
                 )
         return kept
+
+
+def _check_conventions(assemblers: Sequence[Assembler]) -> None:
+    first: dict[str, tuple[str, str]] = {}
+    for local in (assembler.block.local for assembler in assemblers):
+        definition = local.definition
+        if definition.convention is None:
+            continue
+        own = definition.convention(local.parameters)
+        for name in local.unknown_uses:
+            label, other = first.setdefault(name, (definition.label, own))
+            if other != own:
+                raise TermError(
+                    f"{label} is {other}, but {definition.label} is {own}; make them agree"
+                )

@@ -138,9 +138,8 @@ def _zero_modes(specimen: Specimen) -> tuple[int, int, np.ndarray]:
             weights[rows[rows >= 0]] /= np.sqrt(balanced[rows[rows >= 0]].max(initial=0)) or 1
     zero = null_space(K * np.outer(weights, weights), _RANK_TOLERANCE)
     units = weights * specimen.scales
-    motions = np.vstack([specimen.rigid_motions(), _unstrained(specimen)]) / units
-    sizes = np.linalg.norm(motions, axis=1)
-    motions = motions[sizes > 1e-9 * sizes.max(initial=0)]
+    motions = np.vstack([specimen.rigid_motions(), _unstrained(specimen)])
+    motions = motions[np.linalg.norm(motions / specimen.scales, axis=1) > 1e-9] / units
     allowed = orth((motions / np.linalg.norm(motions, axis=1)[:, None]).T, 1e-8)
     _, cosines, directions = np.linalg.svd(allowed.T @ zero)
     rigid = int((cosines > 1 - 1e-6).sum())

@@ -1,6 +1,6 @@
 """Conditions on parameters, for the `check=` of a term."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -35,3 +35,14 @@ def requires(*more: Callable[[dict], Any], **conditions: Condition) -> Callable[
             further(parameters)
 
     return check
+
+
+def flat(parameters: Collection[str]) -> str:
+    """The convention of a term that is not revolved. A load must be as thick as its solid."""
+    return (
+        "given a thickness=" if "thickness" in parameters else "not revolved, and has no thickness="
+    )
+
+
+def revolved(parameters: Collection[str]) -> str:
+    return "revolved about the y axis (see library.axisymmetric)"

@@ -8,7 +8,7 @@ import numpy as np
 
 import fado
 import fem
-from fem.library.checks import POSITIVE, require
+from fem.library.checks import POSITIVE, flat, require, revolved
 from fem.library.formulations import Formulation
 from fem.library.signatures import arguments, call_with, picked, required, showing
 
@@ -127,5 +127,6 @@ def _solid(law: Law, name: str, plane: str | None) -> fem.Term:
         update=showing(update, before, evolve or stored) if history else None,
         internal=form.internal,
         check=check,
+        convention=revolved if plane == "axisymmetric" else flat,
         outputs={f.__name__: showing(f, seen) for f in (cauchy_stress, von_mises)},
     )

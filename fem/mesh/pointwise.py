@@ -32,7 +32,14 @@ def at_each(function: Callable[..., Any], points: np.ndarray, *args: Any) -> np.
 
 
 def _in_loop(function: Callable[..., Any], points: np.ndarray, args: tuple) -> np.ndarray:
-    return np.array([function(X, *args) for X in points.copy()])
+    try:
+        return np.array([function(X, *args) for X in points.copy()])
+    except (IndexError, TypeError) as error:
+        error.add_note(
+            f"The function is called with one position X, of shape {points.shape[1:]}, at a time:"
+            " its coordinates are X[0], X[1] and so on."
+        )
+        raise
 
 
 def _in_batches(function: Callable[..., Any], points: np.ndarray, args: tuple) -> np.ndarray:

@@ -160,6 +160,13 @@ class Selections:
             return nodes_in([*own.values(), *group.lower.values()])
         if callable(on):
             return np.flatnonzero(self._passes(on))
+        if isinstance(on, list | tuple) and on and all(isinstance(name, str) for name in on):
+            return nodes_in(map(self._nodes, on))
+        if np.size(on) and np.asarray(on).dtype.kind == "f":
+            raise TypeError(
+                "on= takes node indices as integers; for the node at a position p, use the"
+                " predicate `lambda X: np.allclose(X, p)`"
+            )
         return checked_choice(on, len(self.points), "on=")
 
     def _passes(self, predicate: Callable[[np.ndarray], Any]) -> np.ndarray:

@@ -78,8 +78,8 @@ class Condition:
         return np.broadcast_to(rows, (len(self.sites), count))
 
     def spreads(self, column: np.ndarray) -> bool:
-        """Whether one number may stand for all the components."""
-        return True
+        """Whether one number may stand for all the components: not for a value and a slope."""
+        return not self.space.field.coefficients or _is_zero(column)
 
 
 class Support(Condition):
@@ -88,7 +88,11 @@ class Support(Condition):
 
 class Load(Condition):
     def spreads(self, column: np.ndarray) -> bool:
-        return alive(column) is None and not column.any()  # a force needs a direction
+        return _is_zero(column)  # a force needs a direction
+
+
+def _is_zero(column: Any) -> bool:
+    return alive(column) is None and not column.any()
 
 
 def condition(kind: type[Condition], space: Space, on: Any, value: Any, components: Any) -> Any:
@@ -118,6 +122,8 @@ def condition(kind: type[Condition], space: Space, on: Any, value: Any, componen
         given, tracked = split(value)
         rows = either(tracked, numbers(given, what))
         one_for_all = rows.ndim < 2 and rows.size in (1, len(chosen), field.unknowns)
+        if one_for_all and kind is Load and len(np.unique(sites)) < len(sites):
+            raise ValueError(f"{label} names a node twice; on= takes node indices, not a position")
         if one_for_all or len(rows) != len(sites):
             if rows.ndim > 1 and rows.size not in (len(chosen), field.unknowns):
                 raise ValueError(

@@ -78,7 +78,8 @@ def _cells(state: Readable) -> list[tuple[str, np.ndarray]]:
 
 def _values(state: Readable, name: str, output: Any, cells: list) -> tuple[np.ndarray, bool]:
     """The array for an output, and whether it goes by cell."""
-    if isinstance(output, str) and output in state.setup.system.unknowns.fields:
+    field = state.setup.system.unknowns.fields.get(output) if isinstance(output, str) else None
+    if field is not None and field.shape is None:  # other shape functions have coefficients
         return split(state[output])[0], False
     if isinstance(output, str) or callable(output):
         return split(state.at_nodes(output))[0], False

@@ -20,7 +20,7 @@ from fem.sensitivity.places import moving_rule
 from fem.sensitivity.terms import Tracked, at_points, old_history, reading, tracked_reads
 from fem.sensitivity.track import Track
 from fem.terms import Term
-from fem.terms.definition import Definition, arguments_of, parse
+from fem.terms.definition import BUILT_INS, Definition, arguments_of, parse
 from fem.terms.local import key
 from fem.terms.lowering import Lowering
 from fem.terms.uncompiled import Element
@@ -55,6 +55,7 @@ class Output:
         named = []
         if isinstance(output, str):
             named, output = named_pieces(system, output, on, term, parameters), function_for(output)
+            _check_name(system, output.__name__)
         if not callable(output):
             raise TermError(f"an output is a function or an argument's name, not {output!r}")
         self._definition = Definition(output, "output")
@@ -237,6 +238,15 @@ class Output:
 
 def _history_reads(old: Mapping[str, Any], new: Mapping[str, Any], rows: Any) -> dict[str, Any]:
     return {key(x, "old"): h[rows] for x, h in old.items()} | {x: h[rows] for x, h in new.items()}
+
+
+def _check_name(system: System, name: str) -> None:
+    offer = [*system.unknowns.fields]
+    for local in (entry.block.local for entry in system.assemblers):
+        own = local.definition
+        offer += [*own.outputs, *own.history, *own.internal, *own.defaults, *local.parameters]
+    if name not in BUILT_INS and not parse(name, offer):
+        raise TermError(f"there is no output {name!r}; on offer: {', '.join(dict.fromkeys(offer))}")
 
 
 def _extrapolation(block: Block, to: np.ndarray) -> np.ndarray:

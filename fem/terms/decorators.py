@@ -1,7 +1,7 @@
 """The decorators that make a function a term."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,7 @@ def _term(
     nodes: Mapping[str, Any] | None = None,
     check: Callable[..., Any] | None = None,
     outputs: Mapping[str, Callable[..., Any]] | None = None,
+    convention: Callable[[Collection[str]], str] | None = None,
 ) -> Any:
     def decorate(function: Callable[..., Any]) -> Term:
         if not callable(function):
@@ -66,7 +67,9 @@ def _term(
         places = {name: tuple(np.ravel(picked).tolist()) for name, picked in (nodes or {}).items()}
         own = _initial(history), update, _initial(internal)
         return Term(
-            Definition(function, kind, per_element, *own, places, check, dict(outputs or {}))
+            Definition(
+                function, kind, per_element, *own, places, check, convention, dict(outputs or {})
+            )
         )
 
     return decorate if function is None else decorate(function)
@@ -83,7 +86,8 @@ def density(function: Callable[..., Any] | None = None, /, **options: Any) -> An
     `old_<name>` and returns {name: new}. `internal={name: initial}` gives each element unknowns
     of its own, which are condensed. `check=f` is called with the parameters that it names when
     the term is added, and raises a `ValueError` for bad ones. `outputs={name: f}` lets a state
-    give `f` by that name wherever the term acts.
+    give `f` by that name wherever the term acts. `convention=f` describes, from the names of the
+    parameters, something on which terms in the same field must agree.
     """
     return _term("energy", False, function, **options)
 
@@ -107,7 +111,7 @@ def residual(
 
 
 def kinetic(
-    function: Callable[..., Any] | None = None, /, *, element: bool = False, check: Any = None
+    function: Callable[..., Any] | None = None, /, *, element: bool = False, **options: Any
 ) -> Any:
     """Mark a kinetic energy in `dot_u`, from which the mass comes."""
-    return _term("kinetic", element, function, check=check)
+    return _term("kinetic", element, function, **options)

@@ -67,7 +67,10 @@ def name_of(function: Any) -> str:
 def describe(function: Any) -> str:
     """A function's name and place, for a message."""
     code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
-    place = f" ({code.co_filename}, line {code.co_firstlineno})" if code else ""
+    is_generated = hasattr(function, "__signature__") and not hasattr(function, "__wrapped__")
+    place = (
+        f" ({code.co_filename}, line {code.co_firstlineno})" if code and not is_generated else ""
+    )
     return f"{name_of(function)!r}{place}"
 
 
@@ -83,6 +86,7 @@ class Definition:
     internal: Mapping[str, np.ndarray] = field(default_factory=dict)
     nodes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     check: Callable[..., Any] | None = None
+    convention: Callable[[Collection[str]], str] | None = None
     outputs: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
     @property
@@ -97,6 +101,20 @@ class Definition:
     @property
     def functions(self) -> list[Callable[..., Any]]:
         return [self.function] + ([self.update] if self.update else [])
+
+
+def _suggestion(argument: str, offer: list[str], parameters: Collection[str]) -> str:
+    for name in offer:
+        if name.lower() == argument.lower():
+            return f"{'You gave' if name in parameters else 'Did you mean'} {name!r}?"
+    close = difflib.get_close_matches(argument, offer, 1, cutoff=0.75)
+    hint = f"Did you mean {close[0]!r}? " if close else ""
+    if argument in ("F", "strain"):
+        hint = "Make it from grad_u, or mark the function with @fem.library.material. "
+    return hint + (
+        f"If it is a parameter, give it a value, as {argument}=...; if it is a field, declare it"
+        " in fem.Model"
+    )
 
 
 class Requests:
@@ -188,9 +206,7 @@ class Requests:
             where = "on a boundary" if argument == "normal" else "on cells"
             remedy = f"Only a density {where} has it"
         else:
-            close = difflib.get_close_matches(argument, offer, 1)
-            remedy = f"Did you mean {close[0]!r}? " if close else ""
-            remedy += f"If it is a parameter, give it a value, as {argument}=..."
+            remedy = _suggestion(argument, offer, self._parameters)
         return TermError(
             f"the argument {argument!r} of {describe(function)} matches nothing."
             f" On offer: {', '.join(offer)}. {remedy}"

@@ -57,8 +57,18 @@ class Lowering:
                     self._variables[key(name, variant)] = [graph.inputs(x.shape) for x in parts]
         history = local.definition.history if local.definition.update else {}
         self._held = {name: graph.inputs(initial.shape)[()] for name, initial in history.items()}
+        self._xi = graph.inputs(local.cell.dim if local.cell else 0)
+        self._shapes = self._user_shapes()
         self.traced: Traced | None = None
         self._form: Form | None = None
+
+    def _user_shapes(self) -> list[Node]:
+        """The users' shape functions, which may be edited like a term."""
+        if self._local.definition.per_element:
+            return []
+        fields = [use.field for use in self._local.uses.values() if use.field.shape]
+        X = self._raw["nodal_X"]
+        return flat([trace(self._graph, field.shape_functions, self._xi, X) for field in fields])
 
     def _nodes(self, values: Any) -> list[Node]:
         return [self._graph.node(x) for x in flat(values)]
@@ -71,8 +81,7 @@ class Lowering:
 
     def form(self) -> Form:
         local = self._local
-        has_user_shapes = any(use.field.shape for use in local.uses.values())
-        if self._form and (has_user_shapes or self._graph.count > _LARGEST_IDLE_GRAPH):
+        if self._user_shapes() != self._shapes or self._graph.count > _LARGEST_IDLE_GRAPH:
             self._reset()
         history = {x: self._nodes(h) for x, h in self._point.new_history(self._variables).items()}
         (energy,) = self._nodes(self._point.value(self._variables, self._held))

@@ -93,13 +93,21 @@ class Point:
     def _arguments(self, requests: Mapping[str, Request], variables: Variables) -> dict[str, Any]:
         return {name: self._argument(request, variables) for name, request in requests.items()}
 
+    def _call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        try:
+            return self._run(function, **arguments)
+        except (ValueError, IndexError, TypeError) as error:
+            shapes = [f"{x} {v.shape}" for x, v in arguments.items() if getattr(v, "shape", ())]
+            error.add_note(f"In {describe(function)}, whose arrays are: {', '.join(shapes)}.")
+            raise
+
     def new_history(self, variables: Variables) -> dict[str, Any]:
         """What the update makes of the old history. Names that it leaves out keep their values."""
         definition = self._local.definition
         if definition.update is None:
             return {}
         arguments = self._arguments(self._local.requests.of_update, variables)
-        new, what = self._run(definition.update, **arguments), describe(definition.update)
+        new, what = self._call(definition.update, arguments), describe(definition.update)
         if not isinstance(new, Mapping) or not set(new) <= set(definition.history):
             found = f"has {', '.join(map(repr, new))}" if isinstance(new, Mapping) else "is not one"
             raise TermError(
@@ -119,7 +127,7 @@ class Point:
         definition, requests = self._local.definition, self._local.requests.of_function
         given = {x: history[r.name] for x, r in requests.items() if r in map(Request, history)}
         rest = {x: request for x, request in requests.items() if x not in given}
-        result = self._run(definition.function, **given, **self._arguments(rest, variables))
+        result = self._call(definition.function, given | self._arguments(rest, variables))
         if result is None or isinstance(result, str | Mapping):
             raise TermError(f"{definition.label} returned {result!r}, and not numbers")
         if definition.kind != "output" and (isinstance(result, tuple | list) or np.shape(result)):

@@ -35,6 +35,14 @@ def test_a_solid_in_any_units(cell, dim, size, modulus):
     assert report.rigid_modes == 3 * (dim - 1)
 
 
+def test_coupled_fields_in_very_different_units():
+    @fem.density
+    def piezoelectric(grad_u, grad_V):
+        return hooke(grad_u, 1e11, 1e11) + 10 * grad_u[0, 0] * grad_V[0] - 1e-8 * grad_V @ grad_V
+
+    assert fem.check(piezoelectric, u=2, V=1).ok
+
+
 def test_small_strain_theory_is_told_from_a_fault():
     linear = fem.check(hooke, u=2, **RUBBER)
     assert linear.ok and linear.small_strain and linear.objective is False

@@ -141,3 +141,16 @@ def test_a_residual_must_be_linear_in_its_test_functions():
     for function in (lambda T, test_T: T * test_T + T, lambda T, test_T: T * test_T**2):
         with pytest.raises(fem.TermError, match="linear in the test functions"):
             model.add(fem.residual(function))
+
+
+SLOPE = 1.0
+
+
+def test_edited_shape_functions_never_meet_stale_code(monkeypatch):
+    field = fem.Field(1, shape=lambda xi: [(1 - SLOPE * xi[0]) / 2, (1 + SLOPE * xi[0]) / 2])
+    model = fem.Model(fem.box((1,)), T=field)
+    model.add(conduction, k=1)
+    model.fix("T", on=["xmin", "xmax"])
+    assert model.assemble()[1][0, 0] == pytest.approx(1) and not model.free.shape[1]
+    monkeypatch.setitem(globals(), "SLOPE", 2.0)
+    assert model.assemble()[1][0, 0] == pytest.approx(4)

@@ -65,3 +65,25 @@ def test_a_heated_wire_in_axisymmetry():
 )
 def test_heat_terms_pass_the_check(term, parameters):
     assert fem.check(term, cell="quad", T=1, **parameters).ok
+
+
+def test_loads_must_agree_with_their_solid():
+    def strip(plane, **thickness):
+        model = fem.Model(fem.box((1, 1)), u=2)
+        model.add(lib.solid(lib.elastic, plane=plane), E=1, nu=0, **thickness)
+        model.add(lib.dead_pressure, on="xmax", value=1, name="load")
+        model.fix("u", on="xmin")
+        return model
+
+    with pytest.raises(
+        fem.TermError, match="'elastic'.*is revolved.*'dead_pressure'.*not revolved"
+    ):
+        fem.solve(strip("axisymmetric"))
+    with pytest.raises(fem.TermError, match="given a thickness=.*no thickness="):
+        fem.solve(model := strip("stress", thickness=0.01))
+    model.add(lib.dead_pressure, on="xmax", value=1, thickness=0.01, name="load")
+    assert fem.solve(model).per_cell("cauchy_stress")[0, 0, 0] == pytest.approx(-1)
+    with pytest.raises(fem.TermError, match="acts on a boundary"):
+        model.add(lib.traction, force=[1, 0])
+    with pytest.raises(fem.TermError, match="no output 'stress'.*cauchy_stress"):
+        model.state().at_nodes("stress")

@@ -187,7 +187,7 @@ def test_a_users_material_serves_every_formulation():
         (lib.j2, STEEL | {"yield_stress": 0}, "yield_stress must be positive"),
         (lib.solid(lib.elastic, plane="strain"), {"E": 1, "nu": 0}, "leave out plane="),
         (lib.solid(lib.elastic, "enhanced"), {"E": 1, "nu": 0, "on": "xmin"}, "quad cells in 3-D"),
-        (lib.traction, {"force": 1}, "vector of 3 components"),
+        (lib.traction, {"force": 1, "on": "xmax"}, "vector of 3 components"),
     ],
 )
 def test_bad_parameters_are_refused(term, parameters, message):

@@ -4,11 +4,11 @@ import itertools
 import json
 
 import numpy as np
+from verification import calculix
+from verification.harness import Row, problem
 
 import fem
 from fem import library as lib
-from verification import calculix
-from verification.harness import Row, problem
 
 THEIRS = json.loads(calculix.DATA.read_text())
 MATERIALS = {

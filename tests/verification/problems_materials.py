@@ -1,11 +1,11 @@
 """Hyperelasticity and plasticity."""
 
 import numpy as np
+from support.solids import cook, mapped
+from verification.harness import Row, problem
 
 import fem
 from fem import library as lib
-from support.solids import cook, mapped
-from verification.harness import Row, problem
 
 SIMO = {"E": 206900, "nu": 0.29, "yield_stress": 450}
 SIMO |= {"hardening": 129.24, "saturation": 265, "rate": 16.93}

@@ -1,11 +1,11 @@
 """Linear solids and steady heat conduction."""
 
 import numpy as np
+from support.solids import cook, mapped
+from verification.harness import Row, problem
 
 import fem
 from fem import library as lib
-from support.solids import cook, mapped
-from verification.harness import Row, problem
 
 PLANE_STRESS = lib.solid(lib.elastic, plane="stress")
 MACNEAL = "MacNeal and Harder (1985)"
@@ -54,10 +54,10 @@ def solid_patch():
     yield from patch_rows(mesh, range(8), lib.elastic, field, (2000, 400))
 
 
-def tip_motion(mesh, term, axis, **constants):
+def tip_motion(mesh, term, axis, E=1e7, **constants):
     """The mean motion of the face xmax along a unit force on it, with xmin clamped."""
     model, area = fem.Model(mesh, u=mesh.dim), mesh.measure("xmax")
-    model.add(term, E=1e7, **constants)
+    model.add(term, E=E, **constants)
     model.add(lib.traction, on="xmax", force=np.eye(mesh.dim)[axis] / area)
     model.fix("u", on="xmin")
     return fem.solve(model).integrate("u", on="xmax")[axis] / area
@@ -78,7 +78,7 @@ def straight_cantilever():
         ("parallelograms", 1, 0.0342),
     ]:
         mesh = flat.with_points(np.column_stack([x + (x % 6 != 0) * lean * (y - 0.1), y]))
-        ours = tip_motion(mesh, PLANE_STRESS, 1, nu=0.3, thickness=0.1) / 0.1081
+        ours = tip_motion(mesh, PLANE_STRESS, 1, E=1e6, nu=0.3) / 0.1081
         yield Row(f"locking of plain {shape}", published, ours, 0.01)
 
 
