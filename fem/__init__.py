@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from fem.analysis import buckling, follow, modes, solve
+from fem.analysis import buckling, evolve, follow, modes, solve
 from fem.analysis.homogenisation import homogenise
 from fem.basis import quadrature, shape
 from fem.diagnostics import check
@@ -27,6 +27,7 @@ from fem.model import Model, State
 from fem.model.files import TimeSeries, load
 from fem.rotations import Rotation
 from fem.terms import Term, density, element, kinetic, per_cell, per_node, residual
+from fem.tracking import NotDifferentiableError
 
 __all__ = [
     "ConvergenceError",
@@ -36,6 +37,7 @@ __all__ = [
     "Mesh",
     "MeshFileError",
     "Model",
+    "NotDifferentiableError",
     "NotFiniteError",
     "Rotation",
     "State",
@@ -50,6 +52,7 @@ __all__ = [
     "density",
     "edges",
     "element",
+    "evolve",
     "extrude",
     "faces",
     "follow",

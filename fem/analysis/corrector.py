@@ -44,7 +44,7 @@ class Corrector(Loaded):
         super().__init__(setup, solver, "follow")
         self.scale = 1.0
         """A typical range of `t`."""
-        self._rtol = rtol
+        self.rtol = rtol
         self._normal: np.ndarray | None = None
         self._external: np.ndarray | None = None
         self._loading, self._dt = Loading(np.zeros(0), np.zeros(0)), 0.0
@@ -83,7 +83,7 @@ class Corrector(Loaded):
     ) -> Balance:
         self._external = self._external_at(frame.t)
         try:
-            found = Newton(self, self._rtol, iterations).balance(
+            found = Newton(self, self.rtol, iterations).balance(
                 frame, self._external, supports, scales
             )
         finally:

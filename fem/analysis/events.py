@@ -66,7 +66,7 @@ def singular_points(arc: Arc) -> list[Mark]:
         if not turns:
             return _bifurcations(arc, low, high)
         limit = locate(arc, low, high, slope, 1e-8)._replace(kind="limit")
-        if _crossings(arc.start, arc.end) <= 1:
+        if crossings(arc.start, arc.end) <= 1:
             return [limit]
         before = _bifurcations(arc, low, _near(arc, max(limit.s - _CLEAR, 0)))
         return [*before, limit, *_bifurcations(arc, _near(arc, limit.s + _CLEAR), high)]
@@ -78,7 +78,7 @@ def singular_points(arc: Arc) -> list[Mark]:
     return [high._replace(kind="bifurcation")]
 
 
-def _crossings(first: Point, second: Point) -> int:
+def crossings(first: Point, second: Point) -> int:
     """How many eigenvalues have passed through zero between two points, at the least."""
     change = abs(first.unstable - second.unstable)
     return change if first.is_symmetric and second.is_symmetric else change % 2
@@ -86,10 +86,10 @@ def _crossings(first: Point, second: Point) -> int:
 
 def _bifurcations(arc: Arc, low: Mark, high: Mark) -> list[Mark]:
     found = []
-    while low.s < high.s and _crossings(low.point, high.point):
+    while low.s < high.s and crossings(low.point, high.point):
 
         def margin(point: Point, first: Point = low.point) -> float:
-            return -point.margin if _crossings(first, point) else point.margin
+            return -point.margin if crossings(first, point) else point.margin
 
         s, point, _ = locate(arc, low, high, margin, 1e-6)
         # The tangent that was solved for there is mostly the mode, magnified from rounding errors.

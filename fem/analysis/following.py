@@ -14,13 +14,15 @@ from fem.analysis.failures import StepFailure
 from fem.analysis.mechanisms import mechanism_error
 from fem.analysis.paths import Path
 from fem.analysis.stepping import progress_bar
+from fem.analysis.taylor import SeriesArc, TaylorSteps
 from fem.errors import ConvergenceError
 from fem.linear import SingularMatrixError
 from fem.model import Model, State
 from fem.model.archive import was_saved
+from fem.model.given import refuse_derivatives
 from fem.model.state import Step
 
-METHODS: dict[str, Callable[[Corrector], ArcLength]] = {"arc": ArcLength}
+METHODS: dict[str, Callable[[Corrector], ArcLength]] = {"arc": ArcLength, "taylor": TaylorSteps}
 _PREFIX = "path "
 
 
@@ -41,7 +43,8 @@ def follow(
     """The equilibrium path, up to the first state for which `until(state)` is true.
 
     `t` is the load factor, which may rise and fall, and multiplies constants in `fix` and `load`.
-    `step` is its first increment. With `switch=True`, or -1 for the other side, the path turns
+    `method="taylor"` steps by series of high order, which takes far fewer factorisations.
+    `step` is the first increment of `t`. With `switch=True`, or -1 for the other side, the path turns
     onto the other branch at the first bifurcation. A `ConvergenceError` carries the `.path` so far.
     """
     check_model("follow", model, start=start)
@@ -52,6 +55,7 @@ def follow(
         return _Walk(METHODS[method](Corrector(setup, solver, rtol)), state, step, switch, log)
 
     walk = walk_from(start or model.state())
+    refuse_derivatives("fem.follow", setup, start)
     path.append(walk.mark, None)
     if each_step and not walk.is_resumed:
         each_step(path[0])
@@ -117,9 +121,10 @@ class _Walk:
         control = self._control
         while True:
             arc = self.stepper.advance(self.mark.point, control)
+            find: Any = SeriesArc.marks if isinstance(arc, SeriesArc) else singular_points
             try:
                 # At a singular point, neither the slope's sign nor the count can be trusted.
-                marks = [] if self.mark.kind and self.mark.s < 1 else singular_points(arc)
+                marks = [] if self.mark.kind and self.mark.s < 1 else find(arc)
                 break
             except StepFailure:
                 control = replace(control, length=min(control.length, arc.next_control.length) / 3)

@@ -6,6 +6,7 @@ that completes it, and predicts buckling at a tiny load. So each element is take
 given only the part of the response that strains it.
 """
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from types import SimpleNamespace
@@ -21,6 +22,7 @@ from fem.assembly.system import System
 from fem.assembly.topology import Topology
 from fem.assembly.unknowns import Unknowns
 from fem.errors import NotFiniteError, TermError
+from fem.tracking import living
 
 _MOST_ENTRIES = 2_000_000  # of element matrices at one time
 _CHANGE = 2e-5  # of the scaled tangent, over one difference
@@ -40,15 +42,15 @@ def geometric_stiffness(
         share = max(_MOST_ENTRIES // rows.shape[1] ** 2, 1)
         for start in range(0, len(rows), share):
             own = rows[start : start + share]
-            elements = _Apart(term, frame, slice(start, start + share))
+            elements = Apart(term, frame, slice(start, start + share))
             rates = _stiffness_rates(elements, response[own], weights[own])
             np.add.at(matrix.data, sparsity.places(own[:, :, None], own[:, None]), rates)
     return matrix
 
 
-def _stiffness_rates(elements: "_Apart", response: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _stiffness_rates(elements: "Apart", response: np.ndarray, weights: np.ndarray) -> np.ndarray:
     first = elements.stiffness(0 * response, 0.0)
-    strain, scales = _straining(first, response), weights[:, :, None] * weights[:, None]
+    strain, scales = straining(first, response), weights[:, :, None] * weights[:, None]
     h = 1e-3
     for _ in range(40):
         try:
@@ -66,18 +68,18 @@ def _stiffness_rates(elements: "_Apart", response: np.ndarray, weights: np.ndarr
     )
 
 
-def _straining(stiffness: np.ndarray, motions: np.ndarray) -> np.ndarray:
+def straining(stiffness: np.ndarray, motions: np.ndarray) -> np.ndarray:
     """Each element's motion, less the part that its stiffness does not resist."""
     scales = np.ones(motions.shape)
     for _ in range(6):
         largest = np.abs(stiffness * scales[:, None]).max(axis=2) * scales
-        scales /= np.sqrt(np.where(largest > 0, largest, 1))
+        scales = scales / np.sqrt(np.where(largest > 0, largest, 1))
     scaled = stiffness * scales[:, :, None] * scales[:, None]
     softened = scaled + _NULL * np.eye(scaled.shape[1])
     return scales * np.linalg.solve(softened, scaled @ (motions / scales)[..., None])[..., 0]
 
 
-class _Apart:
+class Apart:
     """Some of a term's elements, each with nodes of its own, under the term's own kernel."""
 
     def __init__(self, term: Assembler, frame: Frame, chosen: slice) -> None:
@@ -95,30 +97,41 @@ class _Apart:
         self._unknowns = unknowns = Unknowns(spaces, [topology])
         self._sparsity = Sparsity(unknowns, [topology])
         parts = [unknowns.rows(name, sites[name]).reshape(len(cells), -1) for name in whole.unknown]
-        self._rows = np.hstack(parts)
+        self.rows = np.hstack(parts)
 
-        data = {}
-        for name, array in block.data.items():
-            if read := local.reads.get(name):
-                own = array if read.layout == "uniform" else array[chosen]
-                data[name] = array[nodes.ravel()] if read.columns else own
-        labels = block.mesh.cell_labels
-        mesh: Any = SimpleNamespace(points=points, cell_labels=labels)
-        numbers = block.numbers[chosen]
+        def shares(arrays: Mapping[str, Any]) -> dict[str, Any]:
+            found = {}
+            for name, array in arrays.items():
+                if read := local.reads.get(name):
+                    rows = nodes.ravel() if read.columns else chosen
+                    found[name] = array if read.layout == "uniform" else array[rows]
+            return found
+
+        tracked = shares(living({**block.tracked, "X": block.mesh.tracked_points}))
+        mesh: Any = SimpleNamespace(
+            points=points, tracked_points=tracked.pop("X", None), cell_labels=block.mesh.cell_labels
+        )
+        own: Any = {
+            "numbers": block.numbers[chosen],
+            "data": shares(block.data),
+            "tracked": tracked,
+        }
         self._term = copy(term)
-        self._term.block = replace(block, mesh=mesh, topology=topology, numbers=numbers, data=data)
+        self._term.block = replace(block, mesh=mesh, topology=topology, **own)
+        structure: Any = SimpleNamespace(unknowns=unknowns, sparsity=self._sparsity)
+        self.system = System(structure, [self._term])
         values = {x: frame.values[x][own[chosen].ravel()] for x, own in whole.sites.items()}
         history = {block.key: {x: h[chosen] for x, h in term.old_history(frame).items()}}
-        self._frame = replace(frame, values=values, old=values, history=history)
+        self.frame = replace(frame, values=values, old=values, history=history)
 
     def stiffness(self, motions: np.ndarray, dt: float) -> np.ndarray:
         """The elements' matrices after these motions, and this much later."""
-        unknowns, frame, (count, size) = self._unknowns, self._frame, self._rows.shape
+        unknowns, frame, (count, size) = self._unknowns, self.frame, self.rows.shape
         step, data = np.empty(unknowns.size), np.zeros(self._sparsity.entries)
-        step[self._rows] = motions
+        step[self.rows] = motions
         moved = replace(frame, values=unknowns.advance(frame.values, step), t=frame.t + dt)
         self._term.add(moved, Destination(unknowns, np.zeros(unknowns.size), self._sparsity, data))
-        return data.reshape(count * size, size)[self._rows]
+        return data.reshape(count * size, size)[self.rows]
 
 
 def _numbered(rows: np.ndarray) -> np.ndarray:

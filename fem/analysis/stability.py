@@ -1,11 +1,13 @@
 """Linear buckling."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fem.analysis.arguments import check_counts, check_model
+from fem.analysis.eigenvalue_derivatives import BucklingFactors, without_derivatives
 from fem.analysis.failures import StepFailure
 from fem.analysis.geometric import geometric_stiffness
 from fem.analysis.loading import Loaded
@@ -13,13 +15,14 @@ from fem.analysis.mechanisms import mechanism_error
 from fem.analysis.newton import Newton
 from fem.analysis.shapes import Shape, shapes_of, signed
 from fem.analysis.spectrum import is_symmetric, leading, orthonormal
+from fem.analysis.tracked_constraints import check_stationary
 from fem.assembly.unknowns import Unknowns
 from fem.errors import ConvergenceError
 from fem.linear import SingularMatrixError
-from fem.model import Model
+from fem.model import Model, State
+from fem.model.given import tags_through
 from fem.model.setup import Applied
-from fem.model.state import input_tags
-from fem.tracking import NotDifferentiableError
+from fem.sensitivity.eigenvalues import whole_clusters
 
 _FURTHEST = 1e-7  # the geometric stiffness is not known more closely than this
 
@@ -44,8 +47,6 @@ def buckling(model: Model, n: int = 1, *, solver: Any = None) -> Buckling:
     check_model("buckling", model)
     check_counts(n=n)
     setup = model.setup()
-    if input_tags(setup):
-        raise NotDifferentiableError("fem.buckling gives no derivatives")
     if not setup.is_smooth:
         raise ValueError(
             "a model with bounds or contact has no linear buckling load; use fem.follow"
@@ -72,7 +73,27 @@ def buckling(model: Model, n: int = 1, *, solver: Any = None) -> Buckling:
             " energy that is valid for large rotations, and not a small-strain one"
         )
 
-    values, vectors = leading(equations, softening.dot, n)
+    stiffness = equations.solver.multiply
+    symmetric = is_symmetric(equations, stiffness) and is_symmetric(equations, softening.dot)
+    lowest = partial(_lowest, equations, softening, symmetric, n)
+    if tags_through(setup):
+        check_stationary("fem.buckling", setup, None, symmetric)
+        numbers, vectors = whole_clusters(lowest, n)
+        state = State(setup, found.frame, applied, found.evaluation)
+        factors = BucklingFactors(equations, model.state(), state, response)(numbers, vectors)[:n]
+    else:
+        factors, vectors = lowest(n)
+    unit = [_unit(setup.system.unknowns, v, equations.weights) for v in vectors.T[:n]]
+    titles = [f"buckling mode {i}: t = {t:.5g}" for i, t in enumerate(factors, 1)]
+    shapes = shapes_of(setup, signed(np.column_stack(unit)), titles)
+    return Buckling(factors, without_derivatives(shapes, factors))
+
+
+def _lowest(
+    equations: Loaded, softening: Any, symmetric: bool, n: int, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """From `n` up to `count` factors, with their vectors."""
+    values, vectors = leading(equations, softening.dot, count)
     # What tension and rounding leave of the geometric stiffness is no buckling mode.
     weights = equations.weights
     real = values.real > _FURTHEST * np.abs(weights * (abs(softening) @ weights)).max()
@@ -81,20 +102,18 @@ def buckling(model: Model, n: int = 1, *, solver: Any = None) -> Buckling:
             f"n={n} buckling loads were asked for, but {real.sum()} were found. The load must"
             " compress some part of the model; try reversing it"
         )
+    values, vectors = values[real], vectors[:, real]
     if (np.abs(values.imag) > 1e-4 * values.real).any():
         raise ConvergenceError(
             "the load is not conservative, and has no real buckling factor among its lowest: the"
             " model may flutter instead, which fem.modes(at=...) and fem.evolve can show"
         )
     stiffness = equations.solver.multiply
-    if is_symmetric(equations, stiffness) and is_symmetric(equations, softening.dot):
+    if symmetric:
         if (np.sum(vectors * stiffness(vectors), axis=0) <= 0).any():
             raise ConvergenceError("the model is unstable already under the loads at t = 0")
         values, vectors = (x[..., ::-1] for x in orthonormal(vectors, softening.dot, stiffness))
-    factors = 1 / values.real
-    vectors = np.column_stack([_unit(setup.system.unknowns, v, weights) for v in vectors.T])
-    titles = [f"buckling mode {i}: t = {t:.5g}" for i, t in enumerate(factors, 1)]
-    return Buckling(factors, shapes_of(setup, signed(vectors), titles))
+    return 1 / values.real, vectors
 
 
 def _unit(unknowns: Unknowns, vector: np.ndarray, weights: np.ndarray) -> np.ndarray:

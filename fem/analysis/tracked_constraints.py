@@ -11,8 +11,9 @@ from fado.core import plain
 from fem.assembly.frame import Frame
 from fem.constraints.gaps import SurfaceContact
 from fem.model.conditions import Load
+from fem.model.given import tags_through
 from fem.model.setup import Applied, Ramp, Setup
-from fem.model.state import refuse_on_contacts
+from fem.model.state import State, refuse_on_contacts
 from fem.sensitivity.track import added_at, times
 from fem.tracking import NotDifferentiableError, alive, anchored
 
@@ -30,6 +31,18 @@ def check_constraints(setup: Setup, tags: set[Any]) -> None:
                 f"{contact.label}: contact has first derivatives only, and only against a signed"
                 " distance; a penalty written as a term has all of them"
             )
+
+
+def check_stationary(analysis: str, setup: Setup, state: State | None, symmetric: bool) -> None:
+    """Raise unless a result's derivative follows from its being stationary in some motions."""
+    tags = tags_through(setup, state)
+    check_constraints(setup, tags)
+    if sum(tag.order for tag in tags) > 1:
+        raise NotDifferentiableError(f"{analysis} has first derivatives only")
+    if setup.contacts or not symmetric:
+        raise NotDifferentiableError(
+            f"{analysis} has derivatives only without contact, and where the stiffness is symmetric"
+        )
 
 
 class _TrackedLoad:
@@ -105,6 +118,12 @@ def support_motion(setup: Setup, applied: Applied, given: Mapping[str, Any]) -> 
             step[whole] = turn - plain(turn)
         steps[name] = step
     return completed(setup, unknowns.vector(steps))
+
+
+def scaled_support_motion(setup: Setup, applied: Applied, t: Any) -> Any:
+    """The same in `t`, where that multiplies the constants."""
+    given = {name: support.tracked_at(t) for name, support in setup.supports.items()}
+    return support_motion(setup, applied, ramped(setup, given, t, {}))
 
 
 def bound_motion(setup: Setup, frame: Frame, pressed: np.ndarray, old: Mapping[str, Any]) -> Any:

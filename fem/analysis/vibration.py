@@ -7,18 +7,20 @@ import numpy as np
 from scipy import sparse
 
 from fem.analysis.arguments import check_counts, check_model
+from fem.analysis.eigenvalue_derivatives import squared_frequencies, without_derivatives
 from fem.analysis.equations import Equations
 from fem.analysis.mass import mass_matrix
 from fem.analysis.mechanisms import mechanism_error
 from fem.analysis.shapes import Shape, shapes_of, signed
 from fem.analysis.spectrum import Spectrum, is_symmetric, leading, orthonormal
+from fem.analysis.tracked_constraints import check_stationary
 from fem.assembly.frame import Evaluation, Frame
 from fem.errors import ConvergenceError, SupportError
 from fem.linear import SingularMatrixError
 from fem.model import Model, State
+from fem.model.given import tags_through
 from fem.model.setup import Setup
-from fem.model.state import input_tags
-from fem.tracking import NotDifferentiableError
+from fem.sensitivity.eigenvalues import whole_clusters
 
 _FIRST_SHIFT = 1e-11  # of a typical node's stiffness over its mass
 _WIDEST_SPREAD = 1e8  # of the shifted eigenvalues; the high ones lose as many digits
@@ -52,18 +54,25 @@ def modes(model: Model, n: int, at: State | None = None, *, solver: Any = None) 
     check_model("modes", model, at=at)
     check_counts(n=n)
     setup, state = model.setup(), at or model.state()
-    if input_tags(setup) or state.tracking:
-        raise NotDifferentiableError("fem.modes gives no derivatives")
     pencil = _Pencil(setup, state, solver)
-    spectrum = pencil.lowest(n)
-    if len(spectrum.values) < n:
-        raise ValueError(
-            f"n={n} modes were asked for, but only {len(spectrum.values)} were found: a model has"
-            " one for each free unknown that carries mass"
-        )
-    values, vectors = pencil.refined(spectrum)
+
+    def lowest(count: int) -> tuple[np.ndarray, np.ndarray]:
+        spectrum = pencil.lowest(count)
+        if len(spectrum.values) < n:
+            raise ValueError(
+                f"n={n} modes were asked for, but only {len(spectrum.values)} were found: a model"
+                " has one for each free unknown that carries mass"
+            )
+        return pencil.refined(spectrum)
+
+    is_tracked = bool(tags_through(setup, state))
+    values, vectors = whole_clusters(lowest, n) if is_tracked else lowest(n)
     titles = [f"mode {i}: {f:.5g} Hz" for i, f in enumerate(_frequencies(values), 1)]
-    return Modes(values, shapes_of(setup, signed(vectors), titles))
+    shapes = shapes_of(setup, signed(vectors[:, :n]), titles)
+    if is_tracked:
+        check_stationary("fem.modes", setup, state, is_symmetric(pencil, pencil.solver.multiply))
+        values = squared_frequencies(setup, state, values, vectors)[:n]
+    return Modes(values, without_derivatives(shapes, values))
 
 
 class _Pencil(Equations):

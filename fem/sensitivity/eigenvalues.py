@@ -14,11 +14,6 @@ _SAME = 1e-5  # a relative gap below this leaves the vectors undetermined
 _ZERO = 1e-9  # of the largest eigenvalue
 
 
-def check_first_order(tags: set[Any], what: str) -> None:
-    if sum(tag.order for tag in tags) > 1:
-        raise NotDifferentiableError(f"{what} has first derivatives only")
-
-
 def clusters(values: np.ndarray) -> list[slice]:
     """The runs of equal ones among sorted eigenvalues."""
     sizes = np.abs(values)
@@ -38,8 +33,8 @@ def whole_clusters(find: Callable[[int], Any], count: int) -> tuple[np.ndarray, 
 
 
 def eigenvalues(values: np.ndarray, pencil: Callable[[slice], Any]) -> Any:
-    """`values` with derivatives. `pencil(run)` is V.T (A - value B) V for a run of equal ones, where
-    A and B are `fado` values and the constant vectors V are orthonormal in B."""
+    """`values` with derivatives. `pencil(run)` is V.T (A - value B) V for a run of equal ones,
+    where A and B are `fado` values and the constant vectors V are orthonormal in B."""
     parts = []
     for run in clusters(values):
         matrix, count = pencil(run), run.stop - run.start
@@ -62,7 +57,7 @@ def _splits(matrix: Any) -> bool:
 def _equal_weights(cotangent: Any, wanted: Any, out: Any, matrix: Any) -> list[Any]:
     if np.ptp(plain(cotangent)) > 100 * _SAME * np.abs(plain(cotangent)).max():
         raise NotDifferentiableError(
-            f"{len(matrix)} eigenvalues are equal here and part as the inputs change, so one of them"
+            f"{len(matrix)} eigenvalues are equal here and part as the inputs change, so one"
             " alone has no derivative; use their sum or mean with fado.grad, or break the symmetry"
         )
     return [np.mean(cotangent) * np.eye(len(matrix))]
