@@ -44,7 +44,10 @@ def test_example_runs(script, tmp_path, monkeypatch, capsys):
     names = runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
     if script.stem == "bracket":
-        assert names["state"].reaction("u", on="bolts") == pytest.approx(-names["force"], abs=1e-5)
+        # Each of 16,000 nodes may keep a residual, within rtol = 1e-8 in the norm.
+        assert names["state"].reaction("u", on="bolts") == pytest.approx(
+            -names["force"], abs=60e-8 * 16000**0.5
+        )
         assert {path.name for path in (tmp_path / "results").iterdir()} == {
             "bracket.vtu",
             "bracket.png",

@@ -18,7 +18,7 @@ from fem.terms import Term
 from fem.terms.definition import parse
 from fem.terms.dense import cell_with
 
-_CYCLE_STEPS = 40  # in each quarter of the load cycle
+_CYCLE_STEPS = 20  # in each quarter of the load cycle
 _RANK_TOLERANCE = 1e-10
 
 

@@ -68,7 +68,7 @@ def test_material_passes_the_check(name):
 
 @pytest.mark.parametrize("formulation, plane", VARIANTS)
 @pytest.mark.parametrize(
-    "name", [x if x == "neo_hooke" else pytest.param(x, marks=pytest.mark.slow) for x in MATERIALS]
+    "name", [x if x == "elastic" else pytest.param(x, marks=pytest.mark.slow) for x in MATERIALS]
 )
 def test_every_formulation_serves_every_material(name, formulation, plane):
     term = lib.solid(getattr(lib, name), formulation, plane)
