@@ -1,6 +1,6 @@
-"""The mass matrix of the kinetic terms, consistent or lumped."""
+"""What follows from the kinetic terms: the mass, consistent or lumped, and the inertia."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from fem.assembly.assembler import Assembler
 from fem.assembly.frame import Frame
 from fem.assembly.system import System
 from fem.errors import TermError
+from fem.terms.local import Local
 from fem.terms.tangents import flat
 
 _LEAST_ROW_SUM = 0.2  # of the scaled diagonal; lighter nodes would shorten the stable step
@@ -49,16 +50,63 @@ def _has_energy_at_rest(term: Assembler) -> bool:
     return energy.value is None
 
 
-def require_constant_mass(system: System) -> None:
-    for term in system.kinetic:
-        local = term.block.local
-        for argument, request in local.requests.every.items():
-            is_field = request.name in local.fields and request.variant != "dot"
-            if is_field or argument in ("t", "dt", "load_factor"):
-                raise TermError(
-                    f"{local.definition.label} takes {argument!r}, so its mass changes as the model"
-                    " moves, which fem.evolve does not cover; write it in rates and parameters alone"
-                )
+def varying_terms(system: System) -> list[Assembler]:
+    """The kinetic terms that take the model's configuration, or the time."""
+
+    def varies(local: Local) -> bool:
+        asked = local.requests.every
+        own = [request for request in asked.values() if request.name in local.fields]
+        return "t" in asked or any(request.variant != "dot" for request in own)
+
+    return [term for term in system.kinetic if varies(term.block.local)]
+
+
+def has_rates(system: System) -> bool:
+    uses = [use for term in system.static for use in term.block.local.uses.values()]
+    return any("dot" in use.variants for use in uses)
+
+
+def is_linear_in_time(system: System) -> bool:
+    """Whether the tangent changes with nothing but the length of the step."""
+    traced = [term.lowering and term.lowering.traced for term in system.static]
+    return all(own and own.is_linear_at_fixed_step for own in traced)
+
+
+class _InValues(Local):
+    """A kinetic term that is differentiated in the values, and not in the rates."""
+
+    varied = ""
+
+
+class Inertia:
+    """The parts of Lagrange's equations: the momenta change at the net force plus `pull`."""
+
+    def __init__(self, system: System, frame: Frame) -> None:
+        self._system, self.matrix = system, mass_matrix(system, frame)
+        """As of the last call of `momentum`."""
+        self._in_values = []
+        for term in varying_terms(system):
+            local = term.block.local
+            if any("old" in use.variants for use in local.uses.values()):
+                raise TermError(f"{local.definition.label} is kinetic, and cannot take old values")
+            local = _InValues(*(getattr(local, field.name) for field in fields(local)))
+            self._in_values.append(Assembler(replace(term.block, local=local), bool(term.lowering)))
+        self.varies = bool(self._in_values)
+
+    def momentum(self, frame: Frame, rates: np.ndarray) -> np.ndarray:
+        if self.varies:
+            return self._system.evaluate(frame, self.matrix.data, terms=self._system.kinetic).forces
+        return self.matrix @ rates
+
+    def pull(self, frame: Frame, rates: np.ndarray, momentum: np.ndarray) -> np.ndarray:
+        """The kinetic energy's slope in the values, and what arises as spins do not commute."""
+        unknowns = self._system.unknowns
+        pull = self._system.evaluate(frame, terms=self._in_values).forces
+        for name in unknowns.active:
+            if not unknowns.fields[name].additive:
+                spins, moments = unknowns.part(rates, name), unknowns.part(momentum, name)
+                unknowns.part(pull, name)[:] += np.cross(spins, moments)
+        return pull
 
 
 def lumped_mass(system: System, frame: Frame) -> np.ndarray:

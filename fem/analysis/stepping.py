@@ -1,11 +1,20 @@
 """Steps that cut back by themselves, and the bar that shows their progress."""
 
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 _MOST_HALVINGS = 12
+
+Report = Callable[[float, str], None]
+"""Takes the time that has been reached, and a note."""
+
+
+def steps_within(span: float, longest: float) -> int:
+    """The fewest equal steps, where one that is too long by rounding alone will do."""
+    return max(math.ceil(span / longest * (1 - 1e-9)), 1)
 
 
 class Stepper:

@@ -139,12 +139,20 @@ class Traced:
     @cached_property
     def is_linear(self) -> bool:
         """Whether the tangent is known to be the same in every state and at every time."""
+        return self._tangent_is_free_of(self.raw["dt"], self.raw["step rate"])
+
+    @cached_property
+    def is_linear_at_fixed_step(self) -> bool:
+        """The same, as long as the length of the step does not change."""
+        return self._tangent_is_free_of()
+
+    def _tangent_is_free_of(self, *further: Node) -> bool:
         if self.updates or size([self.energy]) > _LARGEST_CHECKED_FOR_LINEARITY:
             return False
         inputs, seeds = self._columns
         change = jacobian(self._flux, inputs, seeds=_product(seeds, self._direction[:, None]))
         old = self._seeds("old")[0]
-        changing = [*inputs, *old, self.raw["t"], self.raw["dt"], self.raw["step rate"]]
+        changing = [*inputs, *old, self.raw["t"], *further]
         return inputs_of(change.flat).isdisjoint(changing)
 
     @cached_property
