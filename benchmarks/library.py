@@ -158,7 +158,8 @@ def in_own_process(name, elements):
         environment["FADO_CACHE"] = cache
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{name} failed:\n{done.stderr[-2000:]}")
+        print(done.stderr[-500:], file=sys.stderr)
+        return [np.nan] * 4
     return json.loads(done.stdout)
 
 
@@ -184,6 +185,8 @@ def main():
         yardstick = yardstick or each
         figures = f"{compiling:.2f} | {each:.2f} | {each / yardstick:.2f} | {megabytes}"
         print(f"| {name} | {case.cell} | {figures} | {checksum:.8g} |", flush=True)
+        if np.isnan(checksum):
+            problems.append(f"{name} failed")
         if compiling > MOST_COMPILE_SECONDS or each > MOST_MICROSECONDS.get(name, np.inf):
             problems.append(f"{name} is too slow")
     return "; ".join(problems) or None

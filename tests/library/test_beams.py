@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 from support.structures import clamp, frame, polyline
 
 import fado
@@ -124,6 +125,24 @@ def test_a_turned_beam_has_the_inertia_of_a_turned_brick():
     spins = np.array([np.concatenate([np.cross(w, X @ Q.T).ravel(), *[w] * 3]) for w in Q.T])
     squares = np.array([2, 0.2, 0.1]) ** 2
     assert spins @ M @ spins.T == pytest.approx(0.2 * np.diag(squares.sum() - squares) / 12)
+
+
+@pytest.mark.slow
+def test_a_stiff_beam_tumbles_like_a_rigid_brick():
+    section, spin = Section.rectangle(0.8, 0.3), np.array([1.0, 0.4, 1.5])
+    model = frame(np.linspace([-1, 0, 0], [1, 0, 0], 3), section=section, **STEEL)
+    model.add(beam_mass, rho=1.0, section=section)
+    start = model.state(dot_u=np.cross(spin, model.mesh.points), dot_R=spin)
+    last = fem.evolve(model, np.linspace(0, 2, 201), start=start)[-1]
+    squares = np.array([2, 0.8, 0.3]) ** 2
+    inertia = squares.sum() - squares
+
+    def eulers_equations(t, R):
+        R = R.reshape(3, 3)
+        return np.cross(R @ ((inertia * spin) @ R / inertia), R.T).T.ravel()
+
+    exact = solve_ivp(eulers_equations, (0, 2), np.eye(3).ravel(), rtol=1e-9, atol=1e-9).y[:, -1]
+    assert last["R"][1].ravel() == pytest.approx(exact, abs=2e-3)
 
 
 @pytest.mark.slow
