@@ -101,6 +101,7 @@ CASES = {
     "beam, linear": linear(structure(lib.beam, section=SECTION, **STEEL)),
     "beam, 2-D": structure(lib.beam, space=2, section=SECTION, **STEEL),
     "beam_mass": structure(lib.beam_mass, section=SECTION, rho=1.0),
+    "lumped_beam_mass": structure(lib.lumped_beam_mass, section=SECTION, rho=1.0),
     "truss": solid(lib.truss, "line", E=1.0, A=1.0),
     "cable": solid(lib.cable, "line", E=1.0, A=1.0),
     "bar_mass": solid(lib.bar_mass, "line", rho=1.0, A=1.0),

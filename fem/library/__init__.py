@@ -1,7 +1,7 @@
 """Ready-made materials, elements and loads, written with the public interface alone."""
 
 from fem.library.bars import bar_mass, cable, truss
-from fem.library.beams import beam, beam_mass
+from fem.library.beams import beam, beam_mass, lumped_beam_mass
 from fem.library.elasticity import elastic, orthotropic
 from fem.library.heat import capacity, conduction, convection, heat_source, radiation
 from fem.library.hyperelasticity import (
@@ -52,6 +52,7 @@ __all__ = [
     "inertia",
     "j2",
     "link",
+    "lumped_beam_mass",
     "material",
     "mooney_rivlin",
     "neo_hooke",

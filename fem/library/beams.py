@@ -19,17 +19,7 @@ def _axes(X: Any, z_axis: Any) -> Any:
     return np.array([x, np.cross(z, x), z])
 
 
-def _section_forces(
-    X: Any,
-    u: Any,
-    R: Any,
-    load_factor: Any,
-    E: Any,
-    nu: Any,
-    section: Any,
-    z_axis: Any = None,
-    load: Any = None,
-) -> Any:
+def _section_forces(X: Any, u: Any, R: Any, load_factor: Any, **parameters: Any) -> Any:
     """(N, Vy, Vz, T, My, Mz) at each end, or (N, V, M) in 2-D.
 
     They act on the face that looks towards the second node, in the turned section's axes.
@@ -39,10 +29,10 @@ def _section_forces(
 
     def energy(step: Any) -> Any:
         turned = fado.rotation_exp(step[:, 1]) @ R if are_finite(R) else R + step[:, 1]
-        return beam(X, u + step[:, 0], turned, load_factor, E, nu, section, z_axis, load)
+        return beam(X, u + step[:, 0], turned, load_factor, **parameters)
 
     nodal = fado.grad(energy)(np.zeros((2, 2, 3)))
-    local = (nodal @ R if are_finite(R) else nodal) @ _axes(X, z_axis).T
+    local = (nodal @ R if are_finite(R) else nodal) @ _axes(X, parameters.get("z_axis")).T
     return np.array([[-1.0], [1.0]]) * np.reshape(local, (2, 6))[:, wanted]
 
 
@@ -132,3 +122,16 @@ def beam_mass(
         velocity = N @ v + N[0] * N[1] / 2 * np.cross(chord, w[1] - w[0])
         energy += weight * L / 4 * rho * (A * velocity @ velocity + inertia @ (N @ spins) ** 2)
     return energy
+
+
+@fem.kinetic(element=True, check=check_beam)
+def lumped_beam_mass(X: Any, dot_u: Any, dot_R: Any, rho: Any, section: Any) -> Any:
+    """T = Σ rho L [A v² + I w²] / 4 over the two nodes: a constant mass, for explicit steps.
+
+    I is Iz in 2-D. In 3-D it is Iy + Iz about every axis, which overstates it in bending.
+    """
+    expect_shape((6,), section=section)
+    A, Iz, Iy = section[:3]
+    inertia = Iz if X.shape[1] == 2 else Iy + Iz
+    L = np.linalg.norm(X[1] - X[0])
+    return rho * L / 4 * (A * np.sum(dot_u**2) + inertia * np.sum(dot_R**2))

@@ -110,7 +110,7 @@ def check_bar(X: Any, A: Any, E: Any = None, rho: Any = None, measure: Any = MEA
 def check_beam(
     X: Any,
     section: Any,
-    z_axis: Any,
+    z_axis: Any = None,
     E: Any = None,
     nu: Any = None,
     rho: Any = None,

@@ -5,7 +5,7 @@ from support.structures import clamp, frame, polyline
 
 import fado
 import fem
-from fem.library import Section, beam, beam_mass, foundation
+from fem.library import Section, beam, beam_mass, foundation, lumped_beam_mass
 
 NODES = np.array([[0.1, 0.2, 0.0], [1.0, 0.5, 0.3]])
 BAR = Section.rectangle(0.2, 0.1)
@@ -143,6 +143,19 @@ def test_a_stiff_beam_tumbles_like_a_rigid_brick():
 
     exact = solve_ivp(eulers_equations, (0, 2), np.eye(3).ravel(), rtol=1e-9, atol=1e-9).y[:, -1]
     assert last["R"][1].ravel() == pytest.approx(exact, abs=2e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("space", [2, 3])
+def test_explicit_steps_swing_a_cantilever_at_its_first_frequency(space):
+    model = cantilever(10 * np.eye(space)[0], 20, section=BAR)
+    model.add(lumped_beam_mass, rho=1.0, section=BAR)
+    model.load("u", on="end", value=1e-3 * np.eye(space)[1], name="tip")
+    bent = fem.solve(model)
+    model.remove("tip")
+    quarter = np.pi / 2 / (1.875104**2 * np.sqrt(1e6 * BAR.Iz / BAR.A) / 100)
+    last = fem.evolve(model, [bent.t, bent.t + quarter], start=bent, method="explicit")[-1]
+    assert last["u"][:, 1].mean() / bent["u"][:, 1].mean() == pytest.approx(0, abs=0.05)
 
 
 @pytest.mark.slow
