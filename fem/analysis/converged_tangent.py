@@ -11,19 +11,26 @@ from fem.linear import norm
 from fem.model import State
 from fem.tracking import NotDifferentiableError
 
-_MOST_SWEEPS = 30
+_MOST_SWEEPS = 50
 
 
 class ConvergedTangent:
     """Made while `equations` holds the state's matrix, which it assembles again if need be.
 
-    `restore` first puts back whatever else that matrix depended on.
+    `restore` first puts back whatever else that matrix depended on. If it is only close to the
+    tangent, `exact` is the residual as a function of a step alone.
     """
 
     def __init__(
-        self, equations: Equations, state: State, rtol: float, restore: Callable[[], Any] = tuple
+        self,
+        equations: Equations,
+        state: State,
+        rtol: float,
+        restore: Callable[[], Any] = tuple,
+        exact: Callable[[Any], Any] | None = None,
     ) -> None:
         self._equations, self._state, self._rtol, self._restore = equations, state, rtol, restore
+        self._exact = exact
         self._forms = [assembler.form for assembler in equations.system.assemblers]
         self._matrix, self._is_linearised = equations.solver.system, False
 
@@ -38,7 +45,7 @@ class ConvergedTangent:
             loads = state.setup.external(state.loads_in(state.setup))
             equations.linearise(state.evaluation.forces - loads)
             self._matrix, self._is_linearised = equations.solver.system, True
-            if equations.unilateral and len(equations.unilateral.springs):
+            if equations.unilateral and equations.unilateral.springs is not None:
                 raise NotDifferentiableError(
                     "a body is free to slide on its contacts or bounds, so where it rests has no"
                     " derivative; hold it with model.fix"
@@ -46,6 +53,22 @@ class ConvergedTangent:
         return equations
 
     def solve(self, b: np.ndarray, transpose: bool = False) -> np.ndarray:
+        x, exact, zero = self._solved(b, transpose), self._exact, np.zeros(len(b))
+        if exact is None:
+            return x
+        weights = self._equations.weights
+        sizes = np.divide(1, weights, out=zero.copy(), where=weights > 0)
+        times = fado.vjp(exact, zero)[1] if transpose else lambda v: fado.jvp(exact, zero, v)[1]
+        for _ in range(_MOST_SWEEPS):  # they converge as Newton's method did with that matrix
+            change = self._solved(b - times(x), transpose)
+            x = x + change
+            if norm(sizes * change) <= max(self._rtol, 1e-11) * norm(sizes * x):
+                return x
+        raise NotDifferentiableError(
+            f"the step to t = {self._state.t:g} is too long to be differentiated; shorten dt="
+        )
+
+    def _solved(self, b: np.ndarray, transpose: bool) -> np.ndarray:
         equations = self.ready()
         x = equations.solver.solve(b, self._rtol / 2, transpose)
         touch = equations.unilateral and equations.unilateral.chosen

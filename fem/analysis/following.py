@@ -44,7 +44,7 @@ def follow(
 
     `t` is the load factor, which may rise and fall, and multiplies constants in `fix` and `load`.
     `method="taylor"` steps by series of high order, which takes far fewer factorisations.
-    `step` is the first increment of `t`. With `switch=True`, or -1 for the other side, the path turns
+    `step` is the first step of `t`. With `switch=True`, or -1 for the other side, the path turns
     onto the other branch at the first bifurcation. A `ConvergenceError` carries the `.path` so far.
     """
     check_model("follow", model, start=start)

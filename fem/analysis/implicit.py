@@ -1,10 +1,12 @@
 """Implicit steps in time, with inertia or without."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fado.core import plain
 from fem.analysis.equations import Equations
 from fem.analysis.failures import StepFailure
 from fem.analysis.mass import Inertia, has_rates, is_linear_in_time
@@ -12,12 +14,16 @@ from fem.analysis.mechanisms import mechanism_error
 from fem.analysis.newton import Newton
 from fem.analysis.schemes import BDF2, Euler, GeneralisedAlpha, Memory, Rule, Scheme, at_start
 from fem.analysis.stepping import Report, Stepper, steps_within
+from fem.analysis.tracked_motion import MotionBalance, first_momentum, stepped_back
+from fem.analysis.tracker import Tracker
 from fem.assembly.frame import Evaluation, Frame
 from fem.errors import ConvergenceError, NotFiniteError
 from fem.linear import SingularMatrixError
 from fem.model import State
+from fem.model.given import tags_through
 from fem.model.setup import Setup
 from fem.model.state import Step
+from fem.tracking import anchored, living
 
 _TINY = 2.0**-10  # of a step
 
@@ -81,6 +87,7 @@ class Implicit:
         self._setup, self._log = setup, log
         self.equations = Motion(setup, solver, start.next_frame(setup.system))
         self._newton = Newton(self.equations, rtol, max_iterations)
+        self._tracker = Tracker(self.equations, start, rtol)
         self.is_static = not (setup.system.kinetic or has_rates(setup.system))
         self._scheme: Scheme = Euler() if method == "euler" or self.is_static else BDF2()
         if setup.system.kinetic and method != "euler":
@@ -115,11 +122,17 @@ class Implicit:
     def _step(self, state: State, t: float) -> State:
         prefix, resume = self._prefix, state.resume.items() if state.setup is self._setup else ()
         memory: Memory = {x.removeprefix(prefix): v for x, v in resume if x.startswith(prefix)}
+        if memory and state.track:
+            memory = {**memory, **living(state.track.memory)}
         if not memory and self.equations.inertia:
             state, memory = self._set_off(state, t - state.t)
         state, memory, residuals = self.solved(state, t, self._scheme, memory)
         self._log.append(Step(t, residuals))
-        kept = {} if self.is_static else {prefix + x: np.asarray(v) for x, v in memory.items()}
+        if state.track:
+            state.track.memory = memory
+        kept = (
+            {} if self.is_static else {prefix + x: np.asarray(plain(v)) for x, v in memory.items()}
+        )
         return replace(state, log=self._log, log_length=len(self._log), resume=kept)
 
     def solved(
@@ -127,7 +140,9 @@ class Implicit:
     ) -> tuple[State, Memory, tuple[float, ...]]:
         """One step, which is one root problem."""
         setup, equations, h = self._setup, self.equations, t - before.t
-        equations.use(scheme.rule(memory, h) if h else Rule())
+        rule = scheme.rule(memory, h) if h else Rule()
+        restore = partial(equations.use, Rule(*map(plain, rule)))
+        restore()
         frame, applied = replace(before.next_frame(setup.system), t=t, dt=h), setup.applied(t)
         supports = equations.support_step(frame.values, before.applied, applied)
         external = setup.external(applied.loads)
@@ -135,8 +150,14 @@ class Implicit:
         frame, rates = equations.with_rates(found.frame)
         momentum = equations.inertia.momentum(frame, rates) if equations.inertia else 0.0
         state = State(setup, frame, applied, found.evaluation, force_scales=found.force_scales)
-        later = scheme.remember(memory, h, equations.step_of(frame), momentum) if h else memory
-        return state, later, found.residuals
+        step = equations.step_of(frame)
+        if tags_through(setup, before):
+            balance = MotionBalance(state, rule, equations.inertia, momentum, restore)
+            state = self._tracker(state, before, balance=balance)
+            assert state.track is not None
+            step = anchored(balance.step_of(state.track.frame), step)
+            momentum = balance.momentum(state.track.frame)
+        return state, scheme.remember(memory, h, step, momentum) if h else memory, found.residuals
 
     def _set_off(self, start: State, h: float) -> tuple[State, Memory]:
         """The state and the memory with which a motion begins, from values and rates alone."""
@@ -144,7 +165,8 @@ class Implicit:
         assert inertia is not None
         unknowns, frame = system.unknowns, system.adopt(start.frame, start.setup.system)
         rates = unknowns.vector(unknowns.zeros() | dict(frame.rates))
-        memories: list[Memory] = [{"momentum": inertia.momentum(frame, rates)}]
+        momentum = first_momentum(self._setup, start, inertia.momentum(frame, rates))
+        memories: list[Memory] = [{"momentum": momentum}]
         if isinstance(self._scheme, Euler):
             return start, memories[0]
         # A whole number of the spacings of t, so that the three steps are exactly equal.
@@ -154,11 +176,11 @@ class Implicit:
             state, memory, _ = self.solved(state, state.t + tiny, Euler(), memories[-1])
             memories.append(memory)
         memory, back = at_start(memories[2], memories[3], tiny, inertia.matrix.diagonal() > 0)
-        values = unknowns.advance(state.frame.values, back)
+        values = unknowns.advance(state.frame.values, plain(back))
         begun = State(
             self._setup,
             replace(start.next_frame(system), values=values),
             self._setup.applied(start.t),
             state.evaluation._replace(history=start.next_frame(system).history),
         )
-        return begun, memory
+        return stepped_back(begun, start, state, back), memory

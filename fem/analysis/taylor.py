@@ -16,7 +16,7 @@ from fem.analysis.failures import StepFailure
 from fem.errors import NotFiniteError
 from fem.linear import SingularMatrixError, dot, norm
 from fem.model import State
-from fem.tracking import NotDifferentiableError
+from fem.sensitivity.program import InfiniteDerivativeError
 
 ORDER = 20
 _REACH = 16  # the longest series, in steps of the arc-length method
@@ -104,7 +104,7 @@ class TaylorSteps(ArcLength):
         if start.margin and control.length > KINK:
             try:
                 return self._series(start, control)
-            except (StepFailure, SingularMatrixError, NotDifferentiableError):
+            except (StepFailure, SingularMatrixError, InfiniteDerivativeError):
                 pass
         return super().advance(start, control)
 

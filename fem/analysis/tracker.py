@@ -1,6 +1,6 @@
 """Derivatives of converged steps. Each is a `fado.root`, handed the solution and the solver."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,24 @@ from fem.sensitivity.track import Earlier, Track, advanced, external
 from fem.tracking import alive
 
 
+class Balance(Terms):
+    """The forces that a state has balanced. A subclass adds what a step in time brings."""
+
+    is_eager = False
+    """Whether the next step needs this one's derivatives, even if the terms do not."""
+    is_exact = True
+    """Whether Newton's matrix is the derivative of these forces."""
+    restore: Callable[[], Any] = tuple
+    """Puts back what that matrix depended on, besides the frame."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state.setup.system, state.frame, lambda: state.evaluation.history)
+
+    def completed(self, tracked: Tracked) -> Tracked:
+        """With all that follows from the values."""
+        return tracked
+
+
 class Tracker:
     """Gives the states of one analysis their derivatives, if any input has some."""
 
@@ -29,7 +47,9 @@ class Tracker:
         limits = [x for bound in self._setup.bounds.values() for x in (bound.lower, bound.upper)]
         self._remembers = any(x.startswith("old ") for x in reads) or "old" in limits
 
-    def __call__(self, state: State, before: State, fraction: float = 1.0) -> State:
+    def __call__(
+        self, state: State, before: State, fraction: float = 1.0, balance: Balance | None = None
+    ) -> State:
         """`state` has just converged from `before`, with constants that `fraction` of the way."""
         earlier, first = track_of(before), track_of(self._start)
         tags = input_tags(self._setup) | (earlier.tags if earlier else set())
@@ -37,8 +57,14 @@ class Tracker:
             return state
         setup, unknowns, frame = self._setup, self._unknowns, state.frame
         constraints.check_constraints(setup, tags)
-        terms = Terms(setup.system, frame, lambda: state.evaluation.history)
-        tangent = ConvergedTangent(self._equations, state, self._rtol)
+        terms = balance or Balance(state)
+
+        def in_step_alone(step: Any) -> Any:
+            tracked = Tracked(advanced(unknowns, frame.values, step), holds_inputs=True)
+            return terms.forces(terms.completed(tracked))
+
+        exact = None if terms.is_exact else in_step_alone
+        tangent = ConvergedTangent(self._equations, state, self._rtol, terms.restore, exact)
         supports = {name: support.tracked_at(state.t) for name, support in setup.supports.items()}
         started = Applied(first.loads if first else self._start.applied.loads)
         loads = constraints.tracked_loads(setup, state.t, Ramp(fraction, started, {}))
@@ -56,12 +82,15 @@ class Tracker:
                 held = held + constraints.bound_motion(setup, frame, unilateral.pressed, past.old)
 
             def at(step: Any) -> Tracked:
-                return replace(past, values=self._values(frame.values, held + step, begun))
+                values = self._values(frame.values, held + step, begun)
+                return terms.completed(replace(past, values=values))
 
             return at(tangent.balanced(lambda step: terms.forces(at(step)) - applied))
 
         track = Track(tags, terms, find, loads)
-        if self._remembers:  # the next step needs it, and now the solver is ready for it
+        if (
+            self._remembers or terms.is_eager
+        ):  # the next step needs it, and now the solver is ready for it
             track.history  # noqa: B018
         return replace(state, track=track)
 

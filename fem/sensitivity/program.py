@@ -23,6 +23,10 @@ from fem.tracking import NotDifferentiableError
 _MOST_COEFFICIENTS = 2**21  # of the inputs, in the elements that go through a series at once
 
 
+class InfiniteDerivativeError(NotDifferentiableError):
+    """One that is not finite in this state, but may be in others."""
+
+
 class Port(NamedTuple):
     """An array, and the nodes that stand for its share of one point.
 
@@ -122,10 +126,9 @@ class Program:
             else:
                 self._run_series(args, joined)
         if (self.seeds or len(joined) > 1) and not np.isfinite(joined).all():
-            raise NotDifferentiableError(
+            raise InfiniteDerivativeError(
                 f"{self.block.local.definition.label} has a derivative that is not finite in this"
-                " state. Look for a root, a norm or a fractional power of zero, or, in a Taylor"
-                " series, for equal eigenvalues"
+                " state. Look for a root, a norm or a fractional power of zero"
             )
         return joined
 
@@ -186,7 +189,8 @@ class Program:
         known = self._series_kernels
         if moving not in known or known[moving].order < order:
             inputs, label = [p.nodes for p in self.reads], self.block.local.definition.label
-            known[moving] = SeriesKernel(self._results, inputs, moving, order, label)
+            spare = order if moving in known else 0  # the order grows, as along a path
+            known[moving] = SeriesKernel(self._results, inputs, moving, order, spare, label)
         return known[moving]
 
 

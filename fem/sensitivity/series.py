@@ -4,6 +4,7 @@ A node y of x has y' = s x', where the slope s is another node, from `fado`'s ta
 y's k-th coefficient needs those of s only up to k - 1, and one loop over the order gives them all.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import chain, pairwise
@@ -17,7 +18,7 @@ from fado.graph.ties import settle_ties
 from fado.graph.walk import ordered
 from fem.tracking import NotDifferentiableError
 
-_MOST_OPERATIONS = 200_000
+_MOST_OPERATIONS = 100_000
 _FLAT = CONDITIONS | {"detach"}
 _FEW_POINTS = 256
 # A row of the tape is (kind, y, base, x, s, test), and sets y to base plus a multiple of x.
@@ -27,24 +28,30 @@ _SCALED, _PRODUCT, _CHAINED, _SELECTED = range(4)
 class Tape:
     """The recurrences for the coefficients of `results`, up to `order`."""
 
-    def __init__(self, results: list[Node], moving: list[Node], order: int, label: str) -> None:
+    def __init__(self, results: list[Node], moving: list[Node], order: int) -> None:
         graph = self._graph = results[0].graph
         self.flags = [graph.input() for _ in moving]
         # Where each node moves at all. Elsewhere an infinite slope does no harm.
         self._moves, self._seen = dict(zip(moving, self.flags)), set(moving)
         self._rows: dict[Node, list[tuple]] = {}
         pending = results
-        for _ in range(order):
+        self.order: float = order
+        """How far they hold: for ever once every slope is on the tape, as it usually soon is."""
+        for level in range(order):
             nodes = [x for x in ordered(pending, self._seen, _FLAT) if x not in self._seen]
             self._seen.update(nodes)
             for node in nodes:
                 self._add(node)
-            pending = [row[4] for x in nodes for row in self._rows.get(x, ()) if row[0] == _CHAINED]
+            pending = [row[4] for x in nodes for row in self._rows.get(x, ())]
+            if _any_unknown(pending):
+                self.order = level
+                break
+            if self._seen.issuperset(pending):
+                self.order = math.inf
+                break
             if size(self._seen) > _MOST_OPERATIONS:
-                raise NotDifferentiableError(
-                    f"the series of order {order} of {label} is too long to write out. If it"
-                    " iterates in a loop, solve that equation with fado.root instead"
-                )
+                self.order = level + 1
+                break
         by_age = sorted(self._rows, key=lambda node: node.number)
         self.rows = [row for node in by_age for row in self._rows[node]]
 
@@ -72,6 +79,12 @@ class Tape:
             ]
 
 
+def _any_unknown(slopes: list[Node]) -> bool:
+    """Rules mark a derivative past their last with NaN, in the value that a call is handed."""
+    given = (x.args[0] for x in ordered(slopes) if x.op == "call")
+    return any(x.value != x.value for x in (*slopes, *given))
+
+
 class SeriesKernel:
     def __init__(
         self,
@@ -79,15 +92,25 @@ class SeriesKernel:
         groups: Sequence[list[Node]],
         moving: Sequence[bool],
         order: int,
+        spare: int,
         label: str,
     ) -> None:
-        """`groups` are the inputs, and `moving` says which groups have more than a value."""
-        self.order = order if order <= 3 else max(order, 8 if order <= 8 else 24)
+        """`groups` are the inputs, and `moving` says which groups have more than a value.
+
+        It serves `order`, and up to `spare` orders more.
+        """
         self.inputs = [x for group, moves in zip(groups, moving) if moves for x in group]
         self._still = [x for group, moves in zip(groups, moving) if not moves for x in group]
         self._moving = moving
         results = settle_ties(results, {x: {x: x.graph.one} for x in self.inputs}, push)
-        tape = Tape(results, self.inputs, self.order, label)
+        tape = Tape(results, self.inputs, order + spare)
+        self.order = tape.order
+        if tape.order < order:
+            raise NotDifferentiableError(
+                f"{label} has Taylor series only to order {tape.order}, and {order} is needed."
+                " Eigenvalues and rules of one's own end the series, and a loop makes it too long"
+                " to write out: use invariants, or fado.root"
+            )
         kept = [x for row in tape.rows for x in row[1:]]
         self._nodes = list(dict.fromkeys([*self.inputs, *kept, *results]))
         slot = {node: n for n, node in enumerate(self._nodes)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -32,25 +32,26 @@ class Tracked:
     history: History = field(default_factory=dict)
     rates: Mapping[str, Any] = field(default_factory=dict)
     t: Any = None
-    dt: Any = None
+    holds_inputs: bool = False
+    """Whether the parameters and the mesh count as constants."""
 
 
 def tracked_reads(block: Block, tracked: Tracked, history: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a block's reads that are `fado` values, with `history` by its reads' keys."""
     points = block.mesh.tracked_points
-    found = {"t": tracked.t, "dt": tracked.dt, "X": points, "nodal_X": points}
+    found = {} if tracked.holds_inputs else {"X": points, "nodal_X": points, **block.tracked}
     fields, local = {"": tracked.values, "old": tracked.old, "dot": tracked.rates}, block.local
     for name in local.columns:
         for variant in fields.keys() & local.uses[name].variants:
             found[key(name, variant)] = fields[variant].get(name)
     return living(
-        {x: v for x, v in {**found, **block.tracked, **history}.items() if x in local.reads}
+        {x: v for x, v in {**found, **history, "t": tracked.t}.items() if x in local.reads}
     )
 
 
 def old_history(block: Block, frame: Frame, tracked: Tracked) -> dict[str, Any]:
     """The `fado` values among the history that a block's step began with."""
-    if block.key in frame.history:
+    if block.key in frame.history or tracked.holds_inputs:
         return living(tracked.history.get(block.key, {}))
     found, size = {}, (len(block.topology), block.local.points)
     for name, initial in block.local.definition.history.items():
@@ -163,13 +164,14 @@ class Terms:
 
     def __init__(self, system: System, frame: Frame, solved: Callable[[], History]) -> None:
         self._system = system
-        self._terms = {a: _Term(a, frame, solved) for a in system.assemblers}
+        self._term = cache(lambda assembler: _Term(assembler, frame, solved))
+        self._static = list(map(self._term, system.static))
 
     def forces(self, tracked: Tracked, among: Sequence[Assembler] | None = None) -> Any:
         """A vector with the derivatives of the terms' forces. Constant terms are left out."""
         unknowns, by_field = self._system.unknowns, {}
         for assembler in self._system.static if among is None else among:
-            term = self._terms[assembler]
+            term = self._term(assembler)
             if (arrays := term.reads(tracked)) is not None:
                 for name, part in zip(term.block.local.unknown_uses, term.programs.forces(arrays)):
                     by_field[name] = by_field[name] + part if name in by_field else part
@@ -178,7 +180,7 @@ class Terms:
     def energy(self, tracked: Tracked) -> Any:
         """Likewise for their energy."""
         total = 0.0
-        for term in map(self._terms.__getitem__, self._system.static):
+        for term in self._static:
             if term.block.local.has_energy and (arrays := term.reads(tracked)) is not None:
                 total = total + term.programs.energy(arrays)[0][0]
         return total
@@ -186,7 +188,7 @@ class Terms:
     def history(self, tracked: Tracked) -> History:
         """The `fado` values among the new history and the internal unknowns."""
         found = {}
-        for term in map(self._terms.__getitem__, self._system.static):
+        for term in self._static:
             if term.block.has_memory and (arrays := term.reads(tracked)) is not None:
                 new = {INTERNAL: arrays[INTERNAL]} if INTERNAL in arrays else {}
                 names = term.block.local.definition.history

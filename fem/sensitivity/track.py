@@ -37,6 +37,8 @@ class Track:
     ) -> None:
         """`loads` are as in `Applied`, with `fado` values."""
         self._tags, self.terms, self.loads = tags, terms, loads
+        self.memory: Mapping[str, Any] = {}
+        """What a scheme in time remembers here."""
         self._find: Callable[[], Tracked] | None = find
 
     @property
