@@ -112,12 +112,24 @@ def matrix_power(a: Any, n: int) -> Any:
     return half @ half @ a if n % 2 else half @ half
 
 
+def _euclidean(x: Any, axis: Any, keepdims: bool) -> Any:
+    square = np.sum(x * x, axis, keepdims=keepdims)
+    if is_traced(x) or np.all((plain(square) > 1e-200) & (plain(square) < 1e200)):
+        return root_of(square)
+    largest = np.abs(plain(x)).max(axis, keepdims=True, initial=0.0)
+    extreme = ((largest > 0) & (largest < 1e-90)) | ((largest > 1e90) & (largest < math.inf))
+    if not extreme.any():
+        return root_of(square)
+    scale = np.where(extreme, largest, 1.0)  # the squares underflow or overflow
+    return np.sqrt(np.sum((x / scale) ** 2, axis, keepdims=keepdims)) * scale.reshape(square.shape)
+
+
 @handles(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = operand(x)
     rank = x.ndim if axis is None else np.size(axis)
     if ord is None or (ord, rank) in ((2, 1), ("fro", 2)):
-        return root_of(np.sum(x * x, axis, keepdims=keepdims))
+        return _euclidean(x, axis, keepdims)
     if rank == 1 and ord in (math.inf, -math.inf):
         return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
     if rank == 1 and ord == 0:

@@ -266,6 +266,8 @@ def _pulled(ct: Any, primitive: Any, parents: Any, data: Any) -> list[Any]:
     inner = Reverse()  # the forward rule is linear in the tangents, so its sweep is its transpose
     tangents = [inner.variable(np.zeros(x.shape)[()]) if w else None for x, w in zip(args, wanted)]
     pushed = fitted(primitive.jvp(tangents, data[2], *args, **params), ct.shape, primitive)
+    if type(offset := plain(pushed)) is not Value and np.any(np.abs(offset) > 0):
+        raise ValueError(f"the jvp of {primitive.name} must be linear in its tangents")
     seeds = [(pushed.part, ct)] if inner.owns(pushed) else []
     return pull(inner.tape, seeds, list(range(len(parents))))
 

@@ -93,7 +93,7 @@ divide = rule(
 power = rule(
     np.power,
     _power_slope,
-    lambda out, x, p: out * np.log(where(equal(x, 0.0), 1.0, x)),
+    lambda out, x, p: out * np.log(where(both(equal(x, 0.0), less(0.0, p)), 1.0, x)),
     impl=_power,
 )
 # Interpreters select with the condition instead of multiplying by these partials.
@@ -123,7 +123,7 @@ rule(np.arctan2, lambda out, y, x: x / (x * x + y * y), lambda out, y, x: -y / (
 rule(np.sinh, lambda out, x: np.cosh(x))
 rule(np.cosh, lambda out, x: np.sinh(x))
 rule(np.tanh, lambda out, x: sech_squared(x, out), regular=True)
-rule(np.arcsinh, lambda out, x: 1.0 / np.sqrt(1.0 + x * x), regular=True)
+rule(np.arcsinh, lambda out, x: 1.0 / np.cosh(out), regular=True)
 rule(np.arccosh, lambda out, x: 1.0 / (np.sqrt(x - 1.0) * np.sqrt(x + 1.0)))
 rule(np.arctanh, lambda out, x: 1.0 / ((1.0 - x) * (1.0 + x)))
 # The second argument is tanh(x), so the whole derivative goes through the first.

@@ -27,25 +27,26 @@ class Tag:
 
 
 class Stirred(Dual):
-    def __init__(self, variable: Tag, size: int) -> None:
+    def __init__(self, variable: Tag, size: int, is_last: bool) -> None:
         super().__init__(size if variable.shape else None)
         self.variable = variable
+        self.is_last = is_last  # of its variable's levels, in the order of unpacking
 
 
-class _StandardScalar(np.float64):
-    """What `st(B)` returns. It remembers B, but nothing computed from it does."""
+class _RememberingScalar(np.float64):
+    """What `st` and `tg` return. It remembers its origin, but nothing computed from it does."""
 
-    whole: Any = None
+    origin: Any = None
 
     def __reduce__(self) -> Any:
         return np.float64, (float(self),)
 
 
-class _StandardArray(np.ndarray):
-    whole: Any = None
+class _RememberingArray(np.ndarray):
+    origin: Any = None
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        self.whole = None if array is self else self.whole
+        self.origin = None if array is self else self.origin
         array = array if array is self else array.view(np.ndarray)
         return array[()] if return_scalar else array
 
@@ -60,8 +61,8 @@ def stir(a: Any, order: int = 1) -> tuple[Any, Tag]:
     x = trees.result(unwrap(operand(a)))
     tag = Tag(x.shape)
     seed = np.eye(x.size).reshape(x.size, *x.shape) if x.shape else np.float64(1.0)
-    for _ in range(order):
-        x = Value(Stirred(tag, x.size), x, seed)
+    for level in range(order):
+        x = Value(Stirred(tag, x.size, level == 0), x, seed)
     return x, tag
 
 
@@ -102,29 +103,36 @@ def st(B: Any, tag: Tag | None = None) -> Any:
         return trees.result(B if level is None else _take(B, level, False))
     if type(B) is not Value or not isinstance(B.tag, Stirred):
         return trees.result(B)
-    standard = trees.result(B.primal)
-    if type(standard) is Value:
-        standard.links = {"whole": snapshot(B)}
-        return standard
-    standard = standard.view(_StandardArray) if standard.shape else _StandardScalar(standard)
-    standard.whole = snapshot(B)
-    return standard
+    return _remembering(trees.result(B.primal), snapshot(B))
 
 
-def _remembered(B: Any) -> Any:
-    if type(B) is Value:
-        return (B.links or {}).get("whole")
-    whole = B.whole if isinstance(B, _StandardScalar | _StandardArray) else None
-    return whole if whole is not None and np.array_equal(B, whole.primal) else None
+def _remembering(x: Any, origin: Any) -> Any:
+    """`x`, knowing where it came from: the dual that `st` took, or the tag that `tg` used up."""
+    if type(x) is Value:
+        x.links = {"origin": origin}
+        return x
+    x = x.view(_RememberingArray) if x.shape else _RememberingScalar(x)
+    x.origin = origin
+    return x
+
+
+def _origin(x: Any) -> Any:
+    if type(x) is Value:
+        return (x.links or {}).get("origin")
+    origin = x.origin if isinstance(x, _RememberingScalar | _RememberingArray) else None
+    return None if type(origin) is Value and not np.array_equal(x, origin.primal) else origin
 
 
 def tg(B: Any, tag: Tag) -> Any:
     """The derivative of `B` in the variable `tag`, whose axes come first."""
-    whole, B = _remembered(B), unwrap(operand(B))
+    origin, B = _origin(B), unwrap(operand(B))
     level = _newest_level(B, _checked(tag))
-    if level is None and whole is not None and whole.tag.variable is tag:
-        B, level = whole, whole.tag  # st(B) dropped this tag only because B never met a newer one
+    if origin is tag:
+        raise ValueError("this variable has no more derivatives; ask for them with stir(a, order)")
+    if level is None and type(origin) is Value and origin.tag.variable is tag:
+        B, level = origin, origin.tag  # st dropped this tag only because B never met a newer one
     if level is None:
         return np.zeros(tag.shape + B.shape)[()]
     tangent = linear.reshape(_take(B, level, True), shape=tag.shape + B.shape)
-    return trees.result(defined(tangent, B))
+    tangent = trees.result(defined(tangent, B))
+    return _remembering(tangent, tag) if level.is_last else tangent

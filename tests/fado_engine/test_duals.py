@@ -31,6 +31,13 @@ def test_one_tag_serves_both_levels():
     assert tg(tg(5 * A, da), da) == 0
 
 
+@pytest.mark.parametrize("a", [2.0, [1.0, 2.0]])
+def test_more_derivatives_than_were_stirred_raise(a):
+    A, da = stir(a)
+    with pytest.raises(ValueError, match="order"):
+        tg(tg(A**3, da), da)
+
+
 def test_stirring_a_dual():
     A, first = stir(3.0)
     A, second = stir(A)

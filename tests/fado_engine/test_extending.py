@@ -146,6 +146,11 @@ def test_custom_rules_to_high_order():
     assert_allclose(identity, [1, 1] + [0] * 29, atol=1e-13)
 
 
+def test_a_forward_rule_that_ignores_its_tangent_raises():
+    with pytest.raises(ValueError, match="linear"):
+        grad(fado.differentiable(jvp=lambda tangents, out, x: np.cos(x))(math.sin))(1.0)
+
+
 def test_a_rule_cannot_hide_a_derivative():
     def f(a):
         return fado.differentiable(lambda out, x: 1.0)(lambda x: x * a)(a)

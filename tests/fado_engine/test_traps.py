@@ -140,6 +140,15 @@ def test_hard_points(f, x, first, second, D, E):
     close(E(D(f))(x), second)
 
 
+@each_mode
+def test_extreme_magnitudes(D):
+    close(D(np.arcsinh)(1e200), 1e-200)
+    assert fado.grad(lambda x: x**x)(0) == fado.D(lambda x: x**x, 0) == -math.inf
+    if D is not by_series:  # whose second coefficient overflows
+        for scale in (1e-170, 1e170):
+            close(D(np.linalg.norm)([3 * scale, 4 * scale]), [0.6, 0.8])
+
+
 def test_tanh_tails_in_arrays():
     x = np.array([-25, 0.5, 4, 300])
     assert_allclose(fado.jvp(np.tanh, x, np.ones(4))[1], np.cosh(x) ** -2, rtol=1e-13)
