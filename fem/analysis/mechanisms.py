@@ -25,13 +25,17 @@ class Body(NamedTuple):
 class FreeMotions:
     """The rigid motions that the bodies of a model are left with."""
 
-    def __init__(self, bodies: list[Body], names: list[str], size: int) -> None:
+    def __init__(self, bodies: list[Body], names: list[str], size: int, extent: float) -> None:
         self._bodies, self._names = bodies, names
         rows = np.concatenate([body.rows for body in bodies])
         stacked = sparse.block_diag([body.motions @ body.free for body in bodies], format="coo")
         entries = stacked.data, (rows[stacked.row], stacked.col)
         self.motions = sparse.csr_array(entries, (size, stacked.shape[1]))
         """As columns."""
+        is_turn = np.array([[name.startswith("rotation")] for name in names])
+        self.turns = sparse.block_diag([is_turn * body.free for body in bodies], format="csr")
+        """The angles in each."""
+        self.extent = extent
 
     @property
     def complaint(self) -> str:
@@ -95,7 +99,7 @@ def free_motions(
             where = f"the body with {structure.unknowns.describe(rows[0])}"
             name = where if len(by_body) > 1 else "the model"
             found.append(Body(name, by_body[body], motions[by_body[body]], free))
-    return FreeMotions(found, names, len(held)) if found else None
+    return FreeMotions(found, names, len(held), setup.extent) if found else None
 
 
 def _bodies(setup: Setup) -> np.ndarray:
@@ -149,5 +153,5 @@ def mechanism_error(structure: Structure, motion: np.ndarray | None) -> SupportE
     return SupportError(
         f"the stiffness matrix is singular: some motion meets no resistance{where}. Look for a"
         " missing support, a mechanism, too low a quadrature=, or a term that has no stiffness"
-        " in the starting state (give a slack cable or a flat membrane some prestress or a start=)"
+        " until it is loaded (give it some prestress or a start=)"
     )

@@ -8,12 +8,12 @@ import numpy as np
 from fem.analysis.convergence import Convergence
 from fem.analysis.equations import Equations
 from fem.analysis.failures import Escape, StepFailure
+from fem.analysis.settling import Settling
 from fem.assembly.frame import Evaluation, Frame
 from fem.errors import NotFiniteError
 from fem.linear import SingularMatrixError, dot, norm
 
 _MOST_TRIALS = 10
-_MOST_FREE_ITERATIONS = 5_000
 
 
 class Balance(NamedTuple):
@@ -21,28 +21,6 @@ class Balance(NamedTuple):
     evaluation: Evaluation
     residuals: tuple[float, ...]
     force_scales: Mapping[str, float]
-
-
-class ActiveSets:
-    """The bounds and contacts that one attempt has held.
-
-    On a fine mesh their edge moves by a node in each iteration, which is no sign of trouble.
-    """
-
-    def __init__(self) -> None:
-        self.free_iterations = 0
-        self._seen: set[int] = set()
-        self._last: np.ndarray | None = None
-
-    def is_new(self, active: np.ndarray) -> bool:
-        key, last, self._last = hash(np.packbits(active).tobytes()), self._last, active
-        if key in self._seen:
-            return False
-        self._seen.add(key)
-        if last is not None and self.free_iterations < _MOST_FREE_ITERATIONS:
-            fewer, more = sorted([(active & ~last).sum(), (last & ~active).sum()])
-            self.free_iterations += bool(4 * fewer < more)
-        return True
 
 
 class Newton:
@@ -87,38 +65,28 @@ class Newton:
         equations = self._equations
         residual = equations.evaluate(frame).forces - external
         convergence = Convergence(equations, self._rtol, force_scales, residual, external)
-        active_sets, iteration = ActiveSets(), 0
-        while iteration < self._max_iterations + active_sets.free_iterations:
-            iteration += 1
+        unilateral, iteration, is_short = equations.unilateral, 0, True
+        settling = Settling(equations.setup, unilateral) if unilateral else None
+        while iteration < self._max_iterations + (settling.free_iterations if settling else 0):
+            iteration, imposed = iteration + 1, support_step
             equations.linearise(residual)
-            imposed = support_step
-            if unilateral := equations.unilateral:
+            if unilateral and settling:
                 if unilateral.landing is not None:
                     frame = unilateral.advance(frame, unilateral.landing, 1.0)
                     residual = equations.evaluate(frame).forces - external
+                    settling.restart()
                     continue
-                if active_sets.is_new(unilateral.active):
+                if settling.is_new(is_short):
                     convergence.forgive()
-                if (to_bounds := unilateral.step_to_bounds()) is not None:
-                    imposed = support_step + to_bounds
-            supports_move = bool(imposed.any())
-            right_side = -residual
-            if supports_move:
-                right_side -= equations.solver.multiply(imposed)
-            right_side = np.where(equations.fixed, 0, equations.setup.condensed(right_side))
-            try:
-                step = equations.direction(
-                    frame, right_side, convergence.linear_tolerance(right_side)
-                )
-            except SingularMatrixError as error:
-                if len(convergence.residuals) == 1:
-                    raise
-                raise StepFailure("the tangent became singular") from error
-            step = step + imposed
-            convergence.record(step, right_side)
+                imposed = support_step + unilateral.step_to_bounds()
+            step, right_side = self._step(frame, residual, imposed, convergence)
+            supports_move, is_short = bool(imposed.any()), self._stride(step) == 1
+            step = settling.improved(frame, step) if settling and not supports_move else step
             guide = right_side if search and not supports_move else None
             frame, evaluation, length = self._advance(frame, external, step, guide)
             residual, support_step = evaluation.forces - external, (1 - length) * support_step
+            if settling and (length < 1 or supports_move):
+                settling.restart()
             is_in_place = length == 1 or not supports_move
             if is_in_place and convergence.is_reached(frame.values, residual):
                 if unilateral:
@@ -129,19 +97,37 @@ class Newton:
         if not convergence.residuals:
             raise StepFailure("a body that only contact holds found no place to rest")
         first, last = convergence.residuals[0], convergence.residuals[-1]
-        worst = equations.unknowns.describe(
-            int(np.abs(equations.unbalanced(residual) * equations.weights).argmax())
-        )
+        misfits = np.abs(equations.unbalanced(residual) * equations.weights)
+        worst = equations.unknowns.describe(int(misfits.argmax()))
         raise StepFailure(
             f"in {iteration} iterations the residual went from {first:.3g} to {last:.3g},"
             f" and is worst for {worst}"
         )
+
+    def _step(
+        self, frame: Frame, residual: np.ndarray, imposed: np.ndarray, convergence: Convergence
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The step that includes the `imposed` one, and the right side that it answers."""
+        equations = self._equations
+        forces = residual + equations.solver.multiply(imposed) if imposed.any() else residual
+        right_side = np.where(equations.fixed, 0, -equations.setup.condensed(forces))
+        try:
+            step = equations.direction(frame, right_side, convergence.linear_tolerance(right_side))
+        except SingularMatrixError as error:
+            if len(convergence.residuals) == 1:
+                raise
+            raise StepFailure("the tangent became singular") from error
+        convergence.record(step + imposed, right_side)
+        return step + imposed, right_side
 
     def _advance(
         self, frame: Frame, external: np.ndarray, step: np.ndarray, right_side: np.ndarray | None
     ) -> tuple[Frame, Evaluation, float]:
         """Go along `step` as far as terms are finite and, given `right_side`, things improve."""
         equations, length = self._equations, 1.0
+        if right_side is not None and equations.setup.contacts:
+            # The penalty rules the residual, so a search would crawl; short steps do as well.
+            length, right_side = self._stride(step), None
         for trial in range(_MOST_TRIALS):
             moved = equations.advance(frame, step, length)
             try:
@@ -160,3 +146,9 @@ class Newton:
             # The secant's guess of where the residual does no work along the step.
             length *= np.clip(work / (work - work_left), 0.1, 0.5) if work_left < 0 < work else 0.5
         raise StepFailure(str(failure))
+
+    def _stride(self, step: np.ndarray) -> float:
+        """The multiple of a step that moves no node further than a face of a contact is wide."""
+        unknowns, contacts = self._equations.unknowns, self._equations.setup.contacts.values()
+        moves = ((c.face_size, abs(unknowns.part(step, c.field)).max()) for c in contacts)
+        return min((size / max(move, size) for size, move in moves), default=1.0)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fem.analysis.arguments import check_counts, check_model, check_rtol
 from fem.analysis.equations import Equations
 from fem.analysis.failures import Escape, StepFailure
 from fem.analysis.mechanisms import mechanism_error
 from fem.analysis.newton import Newton
+from fem.analysis.slack import from_slack
 from fem.analysis.stagger import Staggered
 from fem.analysis.stepping import Stepper, progress_bar
 from fem.analysis.tracker import Tracker
@@ -42,7 +44,11 @@ def solve(
     `solver` names a linear solver, or is a function `(K, b) -> x`. `each_step` is
     called with every converged state. A `ConvergenceError` carries the last of those.
     """
-    _check_arguments(model, steps, start, to, rtol, max_iterations)
+    check_model("solve", model, start=start)
+    check_counts(steps=steps, max_iterations=max_iterations)
+    check_rtol(rtol)
+    if not np.isfinite(to):
+        raise ValueError(f"to= must be finite, not {to!r}")
     setup = model.setup()
     equations = Equations(setup, solver)
     newton: Newton | Staggered = Newton(equations, rtol, max_iterations)
@@ -59,9 +65,15 @@ def solve(
         applied = setup.applied(t, Ramp(fraction, start.applied, first_frame.values))
         frame = replace(state.next_frame(setup.system), t=t, dt=t - state.t)
         support_step = equations.support_step(frame.values, state.applied, applied)
-        found = newton.balance(
-            frame, setup.external(applied.loads), support_step, state.force_scales
-        )
+        task = frame, setup.external(applied.loads), support_step, state.force_scales
+        try:
+            found = newton.balance(*task)
+        except SingularMatrixError:
+            if log or equations.is_linear or not isinstance(newton, Newton):
+                raise
+            if (sagged := from_slack(newton, equations, *task)) is None:
+                raise
+            found = sagged
         log.append(Step(t, found.residuals))
         if stagger is not None:  # derivatives are those of all fields together
             equations.evaluate(found.frame)
@@ -96,19 +108,3 @@ def solve(
             if each_step:
                 each_step(state)
     return state
-
-
-def _check_arguments(
-    model: Any, steps: Any, start: Any, to: Any, rtol: Any, max_iterations: Any
-) -> None:
-    if not isinstance(model, Model):
-        raise TypeError(f"solve takes a fem.Model, not {type(model).__name__}")
-    if start is not None and not isinstance(start, State):
-        raise TypeError(f"start= takes a State, not {type(start).__name__}; see model.state(...)")
-    for name, count in (("steps", steps), ("max_iterations", max_iterations)):
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise ValueError(f"{name}= is a whole number from 1 up, not {count!r}")
-    if not np.isfinite(to):
-        raise ValueError(f"to= must be finite, not {to!r}")
-    if not 0 < rtol < 1:
-        raise ValueError(f"rtol= lies between 0 and 1, not {rtol!r}")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fem.analysis.failures import Escape
-from fem.analysis.landing import Stops, land, pins
+from fem.analysis.landing import Landing, Stops, land
 from fem.analysis.mechanisms import FreeMotions
 from fem.assembly.frame import Evaluation, Frame
 from fem.constraints.bounds import Limits
@@ -16,7 +16,9 @@ from fem.constraints.contact import Touch, check_nodes
 from fem.constraints.elimination import picking
 from fem.model.setup import Setup
 
-_SPRING = 1e-6  # of an unknown's stiffness; it steadies the tangent, and carries no force
+_WEAKEST_SPRING = 1e-10  # of an unknown's stiffness
+_LONGEST_DRIFT = 0.05  # of the mesh's size, in one iteration
+_ESCAPES = 4  # iterations in a row; at first there is no force for a curved seat to resist with
 _LANDED = 1e-7  # of the mesh's size
 
 
@@ -28,7 +30,9 @@ class Unilateral:
         self._limits: Limits | None = None
         self._touch: Touch | None = None
         self.chosen: Touch | None = None
-        self.springs = np.zeros(0, int)
+        self.springs: np.ndarray | None = None
+        """Weak ones on each unknown of a body that can still drift. They carry no force."""
+        self._escapes = 0
         self.pressed = np.zeros(len(held), bool)
         """The unknowns that a bound holds."""
         self.landing: np.ndarray | None = None
@@ -41,7 +45,7 @@ class Unilateral:
     ) -> Evaluation:
         """Add the contact forces to the terms', whose matrix has this `diagonal`."""
         self._vector, self._diagonal = self._unknowns.vector(frame.values), diagonal
-        self._forces, self.springs = evaluation.forces, self.springs[:0]
+        self._forces, self.springs = evaluation.forces, None
         if self._setup.bounds:
             self._limits = self._limits_in(frame)
         if not self._setup.contacts:
@@ -72,9 +76,8 @@ class Unilateral:
     def stiffness(self) -> sparse.csr_array | None:
         """What is added to the terms' matrix."""
         parts = [self._touch.stiffness()] if self._touch else []
-        if len(rows := self.springs):
-            entries = _SPRING * self._stiffnesses()[rows], (rows, rows)
-            parts.append(sparse.csr_array(entries, (len(self._held),) * 2))
+        if self.springs is not None:
+            parts.append(sparse.diags_array(self.springs, format="csr"))
         return sum(parts[1:], parts[0]) if parts else None
 
     @property
@@ -104,46 +107,62 @@ class Unilateral:
             self._land(forces, free, multiply)
 
     def _land(self, forces: np.ndarray, free: FreeMotions, multiply: Callable) -> None:
-        touch, parts, rows = self._touch, [], np.zeros(0, int)
-        if touch:
-            parts.append(
-                Stops(np.where(touch.is_movable, touch.gaps, np.inf), touch.slopes, touch.active)
-            )
-        for sign, limit in (
-            ((1, self._limits.lower), (-1, self._limits.upper)) if self._limits else ()
-        ):
-            own = np.flatnonzero(np.isfinite(limit) & ~self._held)
-            gaps, rows = sign * (self._vector - limit)[own], np.r_[rows, own]
-            parts.append(Stops(gaps, sign * picking(own, len(limit)), self.pressed[own]))
-        gaps, slopes, active = zip(*parts)
-        stops = Stops(
-            np.concatenate(gaps), sparse.vstack(slopes, format="csr"), np.concatenate(active)
-        )
+        touch, (stops, bounded) = self._touch, self._stops()
 
         def stiffness(motion: np.ndarray) -> float:
             energy = motion @ (multiply(motion) + (touch.turning @ motion if touch else 0))
             return energy * (abs(energy) > 1e-13 * abs(motion) @ multiply(abs(motion), True))
 
         sizes = abs(forces) + abs(self._forces) + (abs(touch.carried) if touch else 0)
-        found = land(free.motions, stops, forces, sizes, stiffness)
-        if found.escape is not None:
-            raise Escape(f"no contact or bound stops {free.describe(found.escape)}")
-        if abs(found.motion).max() > _LANDED * self._setup.extent:
-            self.landing = found.motion
+        found = land(free, stops, forces, sizes, stiffness)
+        self._escapes = (self._escapes + 1) * found.escapes
+        if self._escapes == _ESCAPES:
+            self._escapes = 0
+            raise Escape(f"no contact or bound stops {free.describe(found.drive)}")
+        motion = free.motions @ found.motion
+        if abs(motion).max() > _LANDED * self._setup.extent:
+            self.landing = motion
+        touching, pressing = np.split(found.stops, [len(found.stops) - len(bounded)])
         if touch:
-            touch.active = touch.active | found.stops[: len(touch.gaps)]
+            touch.active = touch.active | touching
         self.pressed = self.pressed.copy()
-        self.pressed[rows[found.stops[len(found.stops) - len(rows) :]]] = True
-        self.springs = pins(free.motions @ found.idle * ~self._held[:, None])
+        self.pressed[bounded[pressing]] = True
+        self.springs = self._springs(free, found) if found.idle.size else None
 
-    def step_to_bounds(self) -> np.ndarray | None:
-        """The step that puts the pressed unknowns on their nearest limits, unless they are."""
+    def _stops(self) -> tuple[Stops, np.ndarray]:
+        """The contacts, then the bounds, whose unknowns are given too."""
+        parts, rows = [], np.zeros(0, int)
+        if touch := self._touch:
+            parts.append(
+                (np.where(touch.is_movable, touch.gaps, np.inf), touch.slopes, touch.active)
+            )
+        limits = {1: self._limits.lower, -1: self._limits.upper} if self._limits else {}
+        for sign, limit in limits.items():
+            own = np.flatnonzero(np.isfinite(limit) & ~self._held)
+            gaps, rows = sign * (self._vector - limit)[own], np.r_[rows, own]
+            parts.append((gaps, sign * picking(own, len(limit)), self.pressed[own]))
+        every_gap, slopes, active = zip(*parts)
+        stacked = sparse.vstack(slopes, format="csr")
+        return Stops(np.concatenate(every_gap), stacked, np.concatenate(active)), rows
+
+    def _springs(self, free: FreeMotions, found: Landing) -> np.ndarray:
+        """Just stiff enough for the loads to move a body a short way."""
+        drifts = abs(free.motions) @ (abs(found.idle).max(axis=1) > 1e-9) > 0
+        stiffnesses, motion = self._stiffnesses() * drifts, free.motions @ found.drive
+        needed = 0.0
+        if found.drive.any():
+            reach = _LONGEST_DRIFT * self._setup.extent / abs(motion).max()
+            needed = found.drive @ found.drive / (reach * stiffnesses @ motion**2)
+        return max(needed, _WEAKEST_SPRING) * stiffnesses
+
+    def step_to_bounds(self) -> np.ndarray | float:
+        """The step that puts the pressed unknowns on their nearest limits."""
         if self._limits is None:
-            return None
+            return 0.0
         rows, step = np.flatnonzero(self.pressed), np.zeros(len(self.pressed))
         down, up = ((x - self._vector)[rows] for x in (self._limits.lower, self._limits.upper))
         step[rows] = np.where(abs(down) < abs(up), down, up)
-        return self._setup.completed(step) if step.any() else None
+        return self._setup.completed(step)
 
     def advance(self, frame: Frame, step: np.ndarray, length: float) -> Frame:
         """The frame after a part of a step, cut off at the bounds, with new multipliers."""

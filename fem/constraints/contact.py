@@ -103,6 +103,8 @@ class Touch:
         # The penalty would let the slightest curvature open a node that is pressed hard.
         self.active = self.is_movable & (self._multipliers >= stiffness * gaps_now)
         self._forces = self.active * (self._multipliers - self.penalties * gaps_now)
+        self.aim: np.ndarray | None = None
+        """The multipliers for the end of the next step, if they are known better."""
 
     @property
     def forces(self) -> np.ndarray:
@@ -121,9 +123,13 @@ class Touch:
     def history(self) -> History:
         return self._by_name(self._forces.clip(0))
 
+    def after(self, step: np.ndarray) -> np.ndarray:
+        """The multipliers at the end of a step."""
+        return self.active * (self._forces - self.penalties * (self.slopes @ step))
+
     def history_after(self, step: np.ndarray, length: float) -> History:
         """The multipliers after this fraction of a step."""
-        full = self.active * (self._forces - self.penalties * (self.slopes @ step))
+        full = self.after(step) if self.aim is None else self.aim
         return self._by_name(self._multipliers + length * (full - self._multipliers))
 
     def _by_name(self, forces: np.ndarray) -> History:

@@ -52,6 +52,9 @@ class Contact:
         self.label, self.field, self.nodes, self.blocks = label, space.name, nodes, blocks
         self.mesh, size = space.mesh, space.field.components
         self._spaces = {x: Space(self.mesh, x, Field(n)) for x, n in (("u", size), ("force", 1))}
+        radii = [search.outline(faces).radii for faces in surfaces.each(blocks, self.mesh.points)]
+        extent = np.ptp(self.mesh.points, axis=0).max()
+        self.face_size = float(2 * np.concatenate(radii).mean() if radii else extent / 20)
 
     def gaps(self, unknowns: Unknowns, frame: Frame, forces: np.ndarray) -> Gaps:
         raise NotImplementedError
@@ -137,17 +140,24 @@ class RigidContact(Contact):
         return self._at_nodes(forces / np.where(areas > 0, areas, np.nan)[self.nodes])
 
 
-def pair_term(X: Any, u: Any, force: Any, weights: Any, slopes: Any) -> Any:
-    """Two faces: `weights` average the step from the other face to this one, over their overlap."""
+def pair_term(X: Any, u: Any, force: Any, weights: Any, slopes: Any, bend: Any, start: Any) -> Any:
+    """Two faces: `weights` average the step from the other face to this one, over their overlap.
+
+    The other surface curves away from a slip, which is zero now, and so adds only stiffness.
+    """
     x = (X - X[0]) + (u - u[0])
     normal = surfaces.normal_of(slopes @ x[-slopes.shape[1] :])
-    return -force @ (weights @ x) @ normal / np.linalg.norm(normal)
+    steps, shares = weights @ x, np.sum(weights[:, : -slopes.shape[1]], axis=1)
+    slip = np.sum(steps, axis=0) - start
+    return -force @ (steps @ normal / np.linalg.norm(normal) + shares * (slip @ bend @ slip) / 2)
 
 
 class Pairs(NamedTuple):
     own: surfaces.Faces
     other: surfaces.Faces
     overlaps: Overlaps
+    curvatures: np.ndarray
+    """Of all the other faces."""
 
 
 class SurfaceContact(Contact):
@@ -190,6 +200,7 @@ class SurfaceContact(Contact):
         """The overlaps, each node's area in them, and its whole area."""
         others = list(self._faces(self._against, frame))
         discs = search.Outline(*map(np.concatenate, zip(*map(search.outline, others))))
+        curvatures = surfaces.curvatures(others, len(self.mesh.points))
         ends = np.cumsum([0, *(len(other.nodes) for other in others)])
         pairs, (covered, whole) = [], np.zeros((2, len(self.mesh.points)))
         for own in self._faces(self.blocks, frame):
@@ -197,31 +208,29 @@ class SurfaceContact(Contact):
             np.add.at(whole, corners, own.areas(test))
             outline = search.outline(own)
             i, j = search.opposite(outline, discs)
-            for other, start, stop in zip(others, ends, ends[1:]):
+            cosines = -np.sum(outline.normals[i] * discs.normals[j], axis=1)
+            for other, bends, start, stop in zip(others, curvatures, ends, ends[1:]):
                 here = (start <= j) & (j < stop)
                 bases = test, own.kind.basis, other.kind.basis
-                found = overlaps(own, outline, other, (i[here], j[here] - start), bases, 1)
-                cosines = -np.sum(
-                    outline.normals[found.own] * discs.normals[start + found.other], 1
-                )
-                fade = np.interp(cosines, [search.LEAST_COSINE, _FULL_COSINE], [0, 1])[
-                    :, None, None
-                ]
-                found = found._replace(
-                    with_own=fade * found.with_own, with_other=fade * found.with_other
-                )
+                fade = np.interp(cosines[here], [search.LEAST_COSINE, _FULL_COSINE], [0, 1])
+                found = overlaps(own, outline, other, (i[here], j[here] - start), bases, 1, fade)
                 np.add.at(covered, corners[found.own], found.with_own.sum(axis=2))
-                pairs += [Pairs(own, other, found)] * bool(len(found.own))
+                pairs += [Pairs(own, other, found, bends)] * bool(len(found.own))
         return pairs, covered, whole
 
     def _term(self, pairs: Pairs, shares: np.ndarray) -> Assembler:
         """The term that was traced for these two types of face, on the present pairs."""
-        own, other, found = pairs
+        own, other, found, curvatures = pairs
         cells = np.hstack([own.nodes[found.own], other.nodes[found.other]]).astype(np.int32)
         corners = cells[:, : own.kind.corners]
         weights = np.concatenate([found.with_own, -found.with_other], axis=2)
+        weights *= shares[corners][:, :, None]
+        x = np.concatenate([own.x[found.own], other.x[found.other]], axis=1)
+        totals = weights[:, :, : own.x.shape[1]].sum(axis=(1, 2))
         data = {
-            "weights": weights * shares[corners][:, :, None],
+            "weights": weights,
+            "bend": curvatures[found.other] / np.maximum(totals, 1e-30)[:, None, None] ** 2,
+            "start": (weights @ (x - x[:, :1])).sum(axis=1),
             "slopes": np.ascontiguousarray(other.kind.basis.tabulate(found.middles)[1].mT),
         }
         kinds = own.kind.name, other.kind.name

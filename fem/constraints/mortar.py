@@ -29,9 +29,10 @@ def overlaps(
     other: Faces,
     pairs: tuple[np.ndarray, np.ndarray],
     bases: tuple[Basis, Basis, Basis],
-    extra_degree: int = 0,
+    extra_degree: int,
+    factors: np.ndarray | None = None,
 ) -> Overlaps:
-    """`bases` are the test functions, then the functions on each side."""
+    """`bases` are the test functions, then the functions on each side. `factors` weigh pairs."""
     test, *sides = zip((own, own, other), bases)
     degrees = [b.degree * (2 if f.kind.shape == "quad" else 1) for f, b in (test, *sides)]
     degree = degrees[0] + max(degrees[1:]) + extra_degree
@@ -43,6 +44,7 @@ def overlaps(
         cut = _cut_lines if own.kind.dim == 1 else _cut_polygons
         pair, points, weights = cut(a[:, : own.kind.corners], b[:, : other.kind.corners], degree)
         weights = weights * discs.radii[i[pair], None] ** own.kind.dim
+        weights *= 1 if factors is None else factors[start + pair, None]
         xi, eta = _inverse(own.kind, a[pair], points), _inverse(other.kind, b[pair], points)
         tests = (_values(bases[0], xi) * weights[:, :, None]).mT
         kept, starts = np.unique(pair, return_index=True)

@@ -10,6 +10,7 @@ from fem.basis import Basis, CellType, cell, quadrature
 from fem.mesh import Mesh, faces
 from fem.mesh.regions import Blocks
 
+_SHARP_COSINE = 0.9  # between a face's normal and the mean at its corner
 _BORROWED = 0.2  # of a mid-side shape function, by each corner beside it
 
 
@@ -60,6 +61,26 @@ def normal_of(tangents: Any) -> Any:
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+
+
+def curvatures(surface: list[Faces], size: int) -> list[np.ndarray]:
+    """The normal's mean gradient in each face, with the kinks between faces spread over them."""
+    smooth, by_corner = np.zeros((size, surface[0].x.shape[2])), []
+    for some in surface:
+        by_corner.append(unit(some.normals(some.kind.nodes[: some.kind.corners])))
+        np.add.at(smooth, some.nodes[:, : some.kind.corners], by_corner[-1])
+    found = []
+    for some, own in zip(surface, by_corner):
+        shared = unit(smooth[some.nodes[:, : some.kind.corners]])
+        is_edge = np.sum(shared * own, axis=2, keepdims=True) < _SHARP_COSINE
+        slopes = cell(some.kind.shape).basis.tabulate(some.middle)[1][0].T
+        tangents, turning = (
+            slopes @ some.x[:, : some.kind.corners],
+            slopes @ np.where(is_edge, own, shared),
+        )
+        duals = np.linalg.solve(tangents @ tangents.mT, tangents)
+        found.append(duals.mT @ (turning @ tangents.mT) @ duals)
+    return found
 
 
 def blending(kind: CellType, basis: Basis) -> np.ndarray:
