@@ -24,6 +24,7 @@ def condense(
     entries, width, outer = system.entries, unknowns.width, system.size - unknowns.size
     done = k.variable(k.splat(False, width))
     last_step, count = k.variable(k.splat(np.inf, width)), k.variable(0)
+    reach = k.variable(k.splat(0.0, width))  # the largest so far, since the answer may be zero
 
     def largest(start: int, stop: int, value: Callable[[Register], Register]) -> Register:
         found = k.variable(k.splat(0.0, width))
@@ -49,12 +50,12 @@ def condense(
         _solve_inner_rows(k, system, outer)
 
         step = largest(outer, system.size, lambda n: entries[system.force(n)])
-        value = largest(0, unknowns.size, lambda n: unknowns[n])
+        reach.value = k.maximum(reach.value, largest(0, unknowns.size, lambda n: unknowns[n]))
         effect = largest(0, outer, lambda n: correction(n, system.size))
         force = largest(0, outer, lambda n: entries[system.force(n)])
         stiffness = largest(0, outer, lambda n: entries[system.entry(n, n)])
         # Unknowns that should be zero are noise, and their steps stop shrinking instead.
-        settled = (step <= _TOLERANCE * value) | (step >= last_step.value / 2)
+        settled = (step <= _TOLERANCE * reach.value) | (step >= last_step.value / 2)
         harmless = effect <= _TOLERANCE * force + _ROUNDING * stiffness * size
         done.value = done.value | (settled & harmless) | ~(step < np.inf)
         last_step.value, count.value = step, count.value + 1
