@@ -1,6 +1,8 @@
 """A model's terms at one moment, and their sum."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +11,19 @@ from fem.assembly.assembler import Assembler, Destination
 from fem.assembly.frame import Evaluation, Frame, History
 from fem.assembly.structure import Structure
 from fem.errors import TermError
+
+_unchanged = ContextVar("terms unchanged", default=False)
+
+
+@contextmanager
+def terms_unchanged() -> Iterator[None]:
+    """For a loop of many small assemblies that runs no other code of the user's, and so can skip
+    tracing the terms again."""
+    token = _unchanged.set(True)
+    try:
+        yield
+    finally:
+        _unchanged.reset(token)
 
 
 class System:
@@ -19,7 +34,7 @@ class System:
         _check_conventions(assemblers)
 
     def retrace(self) -> None:
-        for assembler in self.assemblers:
+        for assembler in () if _unchanged.get() else self.assemblers:
             assembler.retrace()
 
     def evaluate(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fem.assembly.system import terms_unchanged
 from fem.basis import cell as cell_type
 from fem.diagnostics.patch import patch_error, polynomials
 from fem.diagnostics.report import Report
@@ -22,6 +23,7 @@ _CYCLE_STEPS = 20  # in each quarter of the load cycle
 _RANK_TOLERANCE = 1e-10
 
 
+@terms_unchanged()
 def check(
     term: Term, /, X: Any = None, *, cell: str | None = None, strain: float = 0.05, **given: Any
 ) -> Report:
