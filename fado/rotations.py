@@ -15,7 +15,7 @@ _ARCTAN_TERMS = [(-1) ** k / (2 * k + 1) for k in range(13)]
 _LOOSEST_ORTHOGONALITY = 0.02  # lets through a matrix that was typed with two decimals
 
 
-def polynomial(coefficients: list[float], x: Any) -> Any:
+def _polynomial(coefficients: list[float], x: Any) -> Any:
     """The polynomial with these ascending coefficients."""
     total: Any = coefficients[-1]
     for c in coefficients[-2::-1]:
@@ -37,14 +37,14 @@ def _bessel(n: int) -> Elementwise:
     def evaluate(s: Any) -> Any:
         near = s < limit
         if isinstance(near, np.bool_ | np.ndarray) and near.all():
-            return polynomial(terms, s)
+            return _polynomial(terms, s)
         far = np.where(near, limit, s)
         x = np.sqrt(far)
         this, following = np.cos(x), np.sin(x) / x
         for k in range(n + 1):
             this, following = following, ((2 * k + 1) * following - this) / far
         with np.errstate(over="ignore"):
-            chosen = np.where(near, polynomial(terms, s), this)
+            chosen = np.where(near, _polynomial(terms, s), this)
         return chosen[()] if isinstance(chosen, np.ndarray) else chosen
 
     return Elementwise(f"bessel{n}", evaluate, [lambda _, s: -0.5 * _bessel(n + 1)(s)], True)
@@ -56,7 +56,8 @@ def rotation_exp(v: Any) -> Any:
     if v.shape[-1:] != (3,):
         raise ValueError(f"rotation_exp takes vectors of 3 components, not the shape {v.shape}")
     s = 0.25 * np.sum(v * v, axis=-1)[..., None, None]
-    cos, sinc = _bessel(-1)(s), _bessel(0)(s)  # of half the angle
+    # Of half the angle. A graph takes the formulas, since it keeps only a few orders of a rule.
+    cos, sinc = (f.impl(s) if is_traced(s) else f(s) for f in (_bessel(-1), _bessel(0)))
     skew = np.reshape(v @ _SPINS, (*v.shape, 3))
     outer, b = v[..., :, None] * v[..., None, :], 0.5 * sinc * sinc
     return (1.0 - 4.0 * s * b) * np.eye(3) + (cos * sinc) * skew + b * outer
@@ -96,7 +97,7 @@ def rotation_log(R: Any) -> Any:
     for _ in range(3):  # each step halves the angle whose tangent is |axis| / w
         w = w + np.sqrt(w * w + s)
     inverse = 1.0 / w
-    return (16.0 * sign * inverse * polynomial(_ARCTAN_TERMS, s * inverse * inverse)) * axis
+    return (16.0 * sign * inverse * _polynomial(_ARCTAN_TERMS, s * inverse * inverse)) * axis
 
 
 def _check_rotations(R: np.ndarray) -> None:
