@@ -39,6 +39,8 @@ _LAZY = {
     **dict.fromkeys(("AD", "ForwardAD", "ReverseAD", "FormulaError", "costs"), "fado.formulas"),
     "jit": "fado.compiled",
     "NotCompiledWarning": "fado.compiled",
+    **dict.fromkeys(("expm", "logm", "sqrtm"), "fado.spectral.functions"),
+    "principal_function": "fado.spectral.principal",
     "rotation_exp": "fado.rotations",
     "rotation_log": "fado.rotations",
 }
