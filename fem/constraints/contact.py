@@ -17,6 +17,7 @@ from fem.constraints.multipliers import CONTACT
 from fem.errors import SupportError
 from fem.mesh.checks import listing
 
+_FAR = 0.02  # of a face; with gaps so wrong, the stiffness of turning normals leads Newton astray
 _ROUNDING = 2e-15, 1e-11  # of positions and of displacements: gaps that are none
 
 
@@ -86,6 +87,9 @@ class Touch:
             )
             steepness = abs(gaps.slopes).sum(axis=1)
             gaps.values[abs(gaps.values) <= np.dot(_ROUNDING, sizes) * steepness] = 0
+            errors = abs(np.where(forces > 0, gaps.values, gaps.values.clip(max=0)))
+            if (errors > _FAR * contact.face_size * steepness).any():
+                gaps = gaps._replace(stiffness=0 * gaps.stiffness)
             found.append(gaps)
         self.slopes = sparse.vstack([gaps.slopes for gaps in found], format="csr")
         self.turning = sum((gaps.stiffness for gaps in found[1:]), found[0].stiffness)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +16,28 @@ _PIVOT, _PREFERRED_PIVOT = 0.5, 0.1
 class Elimination:
     """`u[dependent] = weights @ u + sources @ c`, where `weights` reads no dependent unknown.
 
-    Equations that others imply leave `checks @ [u, c] = 0`, which reads only fixed unknowns.
+    That satisfies the equations `solved`, one for each. Others follow from them, or conflict.
     """
 
     dependent: np.ndarray
     weights: sparse.csr_array
-    sources: sparse.csr_array
-    checks: sparse.csr_array
+    solved: np.ndarray
+    C: sparse.csr_array
+
+    @cached_property
+    def sources(self) -> Any:
+        """An operator, since its matrix is dense for a chain of equations."""
+        from scipy.sparse import linalg
+
+        count, choice = len(self.solved), picking(self.solved, self.C.shape[0])
+        if not count:
+            return linalg.aslinearoperator(choice)
+        factors = linalg.splu(self.C[self.solved][:, self.dependent].tocsc())
+        forth, back = (
+            (lambda c: factors.solve(choice @ c)),
+            (lambda r: choice.T @ factors.solve(r, "T")),
+        )
+        return linalg.LinearOperator(choice.shape, forth, back, forth, float, back)
 
     def completed(self, step: np.ndarray) -> np.ndarray:
         """`T @ step`: the dependent unknowns follow the others."""
@@ -61,24 +77,20 @@ def eliminate(C: sparse.csr_array, preferred: np.ndarray, fixed: np.ndarray) -> 
     C.data[abs(C.data) <= _NOISE * _row_max(C, abs(C.data))[_rows(C)]] = 0
     C.eliminate_zeros()
     first_size = _row_max(C, abs(C.data) * (C.indices == preferred[_rows(C)]))
-    waiting = sparse.hstack([C, -sparse.eye_array(count)], format="csr")
-    movable = np.r_[~fixed, np.zeros(count, bool)]
     numbers, priority = np.arange(count), np.random.default_rng(0).permutation(count)
-    solved = sparse.csr_array((0, size + count))
-    dependent, checks = np.zeros(0, np.intp), [solved]
+    waiting, done = C, sparse.csr_array((0, size))
+    dependent = solved = np.zeros(0, np.intp)
     while len(numbers):
-        pivots, values = _pivots(waiting, movable, preferred[numbers], first_size[numbers])
+        pivots, values = _pivots(waiting, ~fixed, preferred[numbers], first_size[numbers])
         chosen = _independent(waiting, pivots, priority[numbers])
-        checks.append(waiting[np.flatnonzero(pivots < 0)])
         new = sparse.diags_array(1 / values[chosen]) @ waiting[np.flatnonzero(chosen)]
+        dependent, solved = np.r_[dependent, pivots[chosen]], np.r_[solved, numbers[chosen]]
         rest = np.flatnonzero(~chosen & (pivots >= 0))
         waiting, numbers = _reduced(waiting[rest], new, pivots[chosen]), numbers[rest]
-        solved = sparse.vstack([_reduced(solved, new, pivots[chosen]), new], format="csr")
-        dependent = np.r_[dependent, pivots[chosen]]
-    solved.data[solved.indices == dependent[_rows(solved)]] = 0
-    solved.eliminate_zeros()
-    left = sparse.vstack(checks, format="csr")
-    return Elimination(dependent, -solved[:, :size], -solved[:, size:], left)
+        done = sparse.vstack([_reduced(done, new, pivots[chosen]), new], format="csr")
+    done.data[done.indices == dependent[_rows(done)]] = 0
+    done.eliminate_zeros()
+    return Elimination(dependent, -done, solved, C)
 
 
 def _rows(matrix: sparse.csr_array) -> np.ndarray:

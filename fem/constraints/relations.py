@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -62,12 +63,16 @@ class Relations:
             mixers.append(mixer)
             preferred.append(own[kept])
         self.matrix = sparse.vstack(matrices, format="csr")
-        mixer = sparse.block_diag(mixers, format="csr")
-        self.elimination = found = eliminate(mixer @ self.matrix, np.concatenate(preferred), fixed)
-        self.sources = found.sources @ mixer
-        """What the offsets add to the dependent unknowns."""
-        self._checks = found.checks[:, : len(fixed)], found.checks[:, len(fixed) :] @ mixer
+        self._mixer = sparse.block_diag(mixers, format="csr")
+        self.elimination = eliminate(self._mixer @ self.matrix, np.concatenate(preferred), fixed)
         self._refuse_long_rows()
+
+    @cached_property
+    def sources(self) -> Any:
+        """The operator for what the offsets add to the dependent unknowns."""
+        from scipy.sparse.linalg import aslinearoperator
+
+        return self.elimination.sources @ aslinearoperator(self._mixer)
 
     def _numbered(self, relation: Relation) -> tuple[sparse.csr_array, np.ndarray]:
         """The coefficients by unknown, without the rows that have none, and the preferred ones."""
@@ -92,7 +97,7 @@ class Relations:
     def _refuse_long_rows(self) -> None:
         lengths = abs(self.elimination.weights.sign()) @ ~self._fixed
         if lengths.max(initial=0) > _LONGEST:
-            labels = self._labels(self.sources[[int(lengths.argmax())]].indices)
+            labels = self._labels(self._mixer[[self.elimination.solved[lengths.argmax()]]].indices)
             raise ValueError(
                 f"in {labels} one unknown depends on {lengths.max():,.0f} others, and the limit is"
                 f" {_LONGEST:,}; for a sum or a mean, constrain a @fem.density"
@@ -100,23 +105,27 @@ class Relations:
 
     def check(self, prescribed: np.ndarray, offsets: np.ndarray, tolerance: float) -> None:
         """Raise unless the equations that others imply hold for these values."""
-        on_fixed, on_offsets = self._checks
-        misfit = abs(on_fixed @ prescribed + on_offsets @ offsets)
-        sizes = abs(on_fixed) @ abs(prescribed) + abs(on_offsets) @ abs(offsets)
-        slack = tolerance * (abs(on_offsets) @ self._row_sizes)
-        clashes = np.flatnonzero(misfit > 1e-8 * sizes + slack)
+        found = self.elimination
+        if len(found.solved) == found.C.shape[0]:
+            return
+        values, wanted = found.completed(prescribed) + self.step(offsets), self._mixer @ offsets
+        slack = np.full(len(values), tolerance)
+        for span in self._unknowns.active.values():
+            slack[span] += 1e-8 * abs(values[span]).max()
+        clashes = np.flatnonzero(abs(found.C @ values - wanted) > abs(found.C) @ slack)
         if len(clashes):
-            equations = on_offsets[clashes].indices
-            nodes = self._nodes(self.matrix[np.unique(equations)].indices)
-            others = "the supports" if on_fixed[clashes].nnz else "each other"
+            # Any mixture of them, less the equations that imply it, leaves only fixed unknowns.
+            shares = np.zeros(len(wanted))
+            shares[clashes] = np.random.default_rng(0).uniform(1, 2, len(clashes))
+            shares -= found.sources.T @ (shares @ found.C)[found.dependent]
+            sizes = abs(shares) * abs(found.C).sum(axis=1)
+            equations = np.unique(self._mixer[np.flatnonzero(sizes > 1e-9 * sizes.max())].indices)
+            is_held = abs(shares @ found.C).max() > 1e-9 * sizes.max()
             raise SupportError(
-                f"the equations of {self._labels(equations)} conflict with {others} at the nodes"
-                f" {nodes}; leave those nodes out of one entry"
+                f"the equations of {self._labels(equations)} conflict with"
+                f" {'the supports' if is_held else 'each other'} at the nodes"
+                f" {self._nodes(self.matrix[equations].indices)}; leave those out of one entry"
             )
-
-    @cached_property
-    def _row_sizes(self) -> np.ndarray:
-        return abs(self.matrix).sum(axis=1)
 
     def step(self, offsets: np.ndarray) -> np.ndarray:
         """The motion of the dependent unknowns that changes the offsets by so much."""

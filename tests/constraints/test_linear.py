@@ -27,7 +27,7 @@ def test_elimination_solves_random_redundant_equations(seed):
     assert not fixed[found.dependent].any() and not found.weights[:, found.dependent].nnz
     other = found.completed(np.where(fixed, u, rng.standard_normal(30)))
     other[found.dependent] += found.sources @ (C @ u)
-    assert np.allclose(C @ other, C @ u) and np.allclose(found.checks @ np.r_[u, C @ u], 0)
+    assert np.allclose(C @ other, C @ u)
 
 
 @pytest.mark.parametrize("shape", ["chain", "star"])
