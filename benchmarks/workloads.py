@@ -96,7 +96,7 @@ ASSEMBLIES = {  # cell, dimensions, boxes a side, components, term, parameters
     "A5": ("triangle", 2, 700, 1, minimal_surface, {}),
     "A6": ("tetra", 3, 60, 1, laplace, {}),
     # The yield stress is the median of the trial stress in the state that is assembled.
-    "M1": ("hexahedron", 3, 40, 3, j2, RUBBER | {"yield_stress": 0.164, "hardening": 0.1}),
+    "M1": ("hexahedron", 3, 40, 3, j2, RUBBER | {"yield_stress": 0.1744, "hardening": 0.1}),
     "M2": (
         *("hexahedron", 3, 40, 3, ogden),
         {"mu": [0.63, 0.0012, -0.01], "alpha": [1.3, 5.0, -2.0], "kappa": 10.0},

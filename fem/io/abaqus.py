@@ -13,11 +13,13 @@ from fem.io.draft import Draft
 from fem.io.errors import EXPORT_AGAIN, quoted
 
 _GENERATORS = {"ngen", "nfill", "ncopy", "nmap", "elgen", "elcopy", "import"}
+_SPARE_NODES = 10  # such as reference points and the centres of arcs
 
 
 def read(path: Path) -> Draft:
     draft = Draft(path)
-    placed, outer = _structure(read_cards(path))
+    deck = read_cards(path)
+    placed, outer = _structure(deck)
     instances: dict[str, Scope] = {}
     sets = Sets(draft, instances)
     for name, cards, placement in [*placed, ("", outer, None)]:
@@ -27,7 +29,19 @@ def read(path: Path) -> Draft:
         _add_elements(draft, scope, cards, sets)
         sets.define(scope, cards)
         instances[name.casefold()] = scope
+    if deck and deck[-1].keyword == "element":
+        _check_whole(draft, deck[-1])
     return draft
+
+
+def _check_whole(draft: Draft, last: Card) -> None:
+    """A deck has no end mark, but one cut off among its elements leaves many nodes unused."""
+    unused = draft.node_count - draft.used_node_count()
+    if unused > max(_SPARE_NODES, draft.node_count / 20):
+        raise last.row_place(-1).error(
+            f"the deck ends among its elements while {unused:,} nodes are in none, so it looks cut"
+            " off; export it again or, if it is whole, end it with a keyword such as *HEADING"
+        )
 
 
 def _structure(cards: list[Card]) -> tuple[list[tuple[str, list[Card], Card | None]], list[Card]]:

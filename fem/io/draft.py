@@ -11,7 +11,7 @@ from fem.basis import cell
 from fem.io.errors import EXPORT_AGAIN, refusal
 from fem.mesh import Group, Mesh
 from fem.mesh.labels import Labels, Numbering
-from fem.mesh.regions import Blocks, join, of_dim, starts
+from fem.mesh.regions import Blocks, join, nodes_in, of_dim, starts
 from fem.mesh.topology import distinct
 
 MOST_TAGS = 1000  # an integer field with more values than this does not describe regions
@@ -153,6 +153,9 @@ class Draft:
             )
         except (ValueError, TypeError) as error:
             raise refusal(self.path, str(error)) from None
+
+    def used_node_count(self) -> int:
+        return len(nodes_in(rows for _, rows in self._blocks))
 
     def cell_dim(self) -> int:
         return max((cell(name).dim for name, _ in self._blocks), default=0)

@@ -211,3 +211,14 @@ def test_damaged_bytes_are_read_or_refused(name, options, runs, tmp_path, capfd)
             refused += 1
     assert refused > runs // 10
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_deck_cut_off_between_two_elements(tmp_path):
+    nodes = [f"{n}, {n}, 0" for n in range(1, 41)]
+    lines = ["*NODE", *nodes, "*ELEMENT, TYPE=T2D2", *(f"{n}, {n}, {n + 1}" for n in range(1, 20))]
+    path = tmp_path / "cut.inp"
+    path.write_text("\n".join(lines) + "\n")
+    with pytest.raises(MeshFileError, match="line 61.*20 nodes are in none.*cut off"):
+        read(path)
+    path.write_text("\n".join([*lines, "*HEADING"]))
+    assert read(path).measure() == pytest.approx(19)
