@@ -56,6 +56,16 @@ class Corrector(Loaded):
         self._normal = None
         return self._point(self._balance(frame, supports, start.force_scales, 40), None)
 
+    def resume(self, state: State) -> None:
+        """Take the scales from the matrix at rest, since that in `state` may be singular."""
+        zeros = self.unknowns.zeros()
+        try:
+            self.evaluate(Frame(zeros, zeros))
+        except NotFiniteError:
+            self.evaluate(state.frame)
+        self.weights  # noqa: B018
+        self._supports_checked = self.unilateral is None
+
     def corrected(self, start: State, move: np.ndarray, normal: np.ndarray) -> Point:
         """The equilibrium one step from `start`, in the plane through the end of `move`."""
         self._normal = normal

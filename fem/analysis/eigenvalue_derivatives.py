@@ -11,7 +11,7 @@ from fado.core import plain
 from fem.analysis import tracked_constraints as constraints
 from fem.analysis.converged_tangent import ConvergedTangent
 from fem.analysis.equations import Equations
-from fem.analysis.geometric import Apart, straining
+from fem.analysis.geometric import Apart, element_rates, straining
 from fem.analysis.shapes import Shape
 from fem.analysis.tracker import Tracker
 from fem.assembly.assembler import Assembler
@@ -108,10 +108,30 @@ class BucklingFactors:
             return matrices.terms.forces(moved)[apart.rows]
 
         stiffness = fado.jacobian(forces, mode="forward")(np.zeros(rows.shape[1]))
-        strain = spread(straining(stiffness, response[rows]))
+        strain = spread(straining(stiffness, response[rows], apart.at_rest()))
 
         def product(vector: np.ndarray) -> Any:
             later = lambda t: matrices.stiffness_times(vector, matrices.moved(t * strain, t))
             return -rate_at_zero(later)
 
-        return lambda vectors: projected(product, vectors[spread(rows)])
+        stiff = element_rates(apart, plain(response)[rows], equations.weights[rows])[1]
+        relaxed = _relaxing(stiffness, stiff, apart.displacements)
+        return lambda vectors: projected(product, _flat(relaxed(vectors[rows]))[order])
+
+
+def _flat(by_element: Any) -> Any:
+    return np.reshape(by_element, (-1, by_element.shape[-1]))
+
+
+def _relaxing(stiffness: Any, stiff: np.ndarray, rows: slice) -> Callable[[Any], Any]:
+    """Takes the stiff motions out of each element's vectors. One product with the stiffness makes
+    those motions turn with it, to within the ratio of the soft stiffnesses to theirs."""
+    stiff = stiff[:, :, stiff.any(axis=(0, 1))]
+    if not stiff.size:
+        return lambda vectors: vectors
+    inside = np.zeros((stiff.shape[1], 1))
+    inside[rows] = 1
+    motions = inside * (stiffness @ stiff) * np.sum(stiff**2, axis=1, keepdims=True)
+    forces = np.swapaxes(motions, 1, 2) @ stiffness
+    own = forces @ motions + np.eye(stiff.shape[2]) * ~stiff.any(axis=1, keepdims=True)
+    return lambda vectors: vectors - motions @ np.linalg.solve(own, forces @ vectors)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -15,11 +15,14 @@ from fem.linear import norm
 _CLEAR = 1e-4  # of a step: singular points closer than this count as one
 _LEVEL = 1e-10  # a smaller slope has no certain sign
 
+Kind = Literal["", "limit", "bifurcation"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
 
 class Mark(NamedTuple):
     s: float
     point: Point
-    kind: Literal["", "limit", "bifurcation"] = ""
+    kind: Kind = ""
 
 
 def locate(arc: Arc, low: Mark, high: Mark, f: Callable[[Point], float], tolerance: float) -> Mark:
@@ -53,20 +56,21 @@ def _near(arc: Arc, s: float) -> Mark:
     raise failure
 
 
-def singular_points(arc: Arc) -> list[Mark]:
+def singular_points(arc: Arc, from_singular: bool = False) -> list[Mark]:
     """In order. A `StepFailure` means that the arc is not one smooth piece."""
-    low, high = Mark(0.0, arc.start), Mark(1.0, arc.end)
+    low = _near(arc, 10 * _CLEAR) if from_singular else Mark(0.0, arc.start)
+    high = Mark(1.0, arc.end)
 
     def slope(point: Point) -> float:
         return float(point.tangent[-1] / norm(arc.next_control.scaled(point.tangent)))
 
-    slopes = np.array([slope(arc.start), slope(arc.end)]) / arc.next_control.extents[1]
+    slopes = np.array([slope(low.point), slope(arc.end)]) / arc.next_control.extents[1]
     turns = slopes.prod() < 0 and np.abs(slopes).max() > _LEVEL
     try:
         if not turns:
             return _bifurcations(arc, low, high)
         limit = locate(arc, low, high, slope, 1e-8)._replace(kind="limit")
-        if crossings(arc.start, arc.end) <= 1:
+        if crossings(low.point, arc.end) <= 1:
             return [limit]
         before = _bifurcations(arc, low, _near(arc, max(limit.s - _CLEAR, 0)))
         return [*before, limit, *_bifurcations(arc, _near(arc, limit.s + _CLEAR), high)]

@@ -1,75 +1,64 @@
 """Central differences with a lumped mass, in steps that are kept stable."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fem.analysis.equations import Equations
-from fem.analysis.mass import has_rates, is_linear_in_time, lumped_mass, varying_terms
+from fem.analysis.lumping import Masses
+from fem.analysis.mass import has_rates, is_linear_in_time, varying_terms
 from fem.analysis.stepping import Report, steps_within
 from fem.assembly.frame import Evaluation, Frame
 from fem.errors import ConvergenceError, NotFiniteError, TermError
 from fem.linear import dot
-from fem.linear.blas import single_threaded
 from fem.model import State
+from fem.model.given import refuse_derivatives
 from fem.model.setup import Applied, Setup
 from fem.model.state import Step
 
 _SAFETY = 0.9  # of the stable step
-_REVIEW = 200  # steps between estimates of that, if the stiffness can change
+_CAUTION = 0.75  # the same, once the model has stiffened
+_FIRST_BURST, _LONGEST_BURST = 8, 200  # steps between reviews, if the stiffness can change
+_ALARM = 4.0
 _COLLAPSE = 1e-4  # of the first step
 _MOST_STEPS = 1e9
 _PREFIX = "explicit "
 
 
-class Masses:
-    """The lumped masses, within the constraints."""
+class Pace(NamedTuple):
+    """The length of the steps, and when it is next reviewed."""
 
-    def __init__(self, setup: Setup, frame: Frame) -> None:
-        self.lumped, self.free = lumped_mass(setup.system, frame), setup.free
-        reduced = sparse.csc_array(self.free.T @ sparse.diags_array(self.lumped) @ self.free)
-        rows, self.diagonal = np.flatnonzero(~setup.held), reduced.diagonal()
-        if (self.diagonal <= 0).any():
-            raise ValueError(
-                f"{setup.system.unknowns.describe(rows[self.diagonal.argmin()])} has no mass, which"
-                " explicit steps need in every free unknown; give it some, or step implicitly"
-            )
-        self.inverse = np.zeros(len(self.lumped))
-        self.inverse[rows] = 1 / self.diagonal
-        self._setup, self._factors = setup, None
-        if reduced.count_nonzero() > len(rows):
-            from scipy.sparse.linalg import splu
+    limit: float
+    first: float
+    stable: float
+    """As it was at the last review."""
+    since: float
+    due: float
+    """The steps since then, and until the next."""
+    alarm: float
+    """The steepness that calls for a review at once."""
 
-            self._factors = splu(reduced)
+    def reviewed(self, stable: float, taken: int, steepness: float) -> "Pace":
+        """The next review comes before the present trend can use up the margin."""
+        steps, limit = self.since + taken, self.limit
+        if limit > (_SAFETY + 0.02) * stable:
+            limit = _CAUTION * stable
+        due = min(2 * max(steps, _FIRST_BURST), _LONGEST_BURST)
+        if stable < self.stable < np.inf:
+            due = min(due, 0.5 * steps * (stable - limit) / (self.stable - stable))
+        return Pace(limit, self.first, stable, 0, max(int(due), 1), max(_ALARM, 2 * steepness))
 
-    def velocity(self, momentum: np.ndarray, imposed: np.ndarray | None = None) -> np.ndarray:
-        """What becomes of these momenta, while the supports move at the `imposed` velocity."""
-        if imposed is not None:
-            return imposed + self.velocity(momentum - self.lumped * imposed)
-        if self._factors:
-            return self.free @ self._factors.solve(self.free.T @ momentum)
-        return self._setup.completed(self.inverse * self._setup.condensed(momentum))
 
-    def largest_eigenvalue(self, matrix: sparse.csr_array) -> float:
-        """In size, of a matrix against the masses."""
-        from scipy.sparse.linalg import LinearOperator, eigs
-
-        rows, roots = np.flatnonzero(self.inverse), np.sqrt(self.diagonal)
-
-        def product(x: np.ndarray) -> np.ndarray:
-            return roots * self.velocity(matrix @ (self.free @ (x / roots)))[rows]
-
-        if len(rows) <= 40:
-            dense = np.reshape([product(x) for x in np.eye(len(rows))], (len(rows),) * 2)
-            return float(np.abs(np.linalg.eigvals(dense)).max(initial=0))
-        start = product(np.random.default_rng(0).standard_normal(len(rows)))
-        if not start.any():
-            return 0.0
-        operator = LinearOperator((len(rows),) * 2, product, dtype=float)
-        with single_threaded():
-            return float(abs(eigs(operator, 1, v0=start, tol=1e-2, return_eigenvectors=False)[0]))
+class _Moment(NamedTuple):
+    frame: Frame
+    applied: Applied
+    evaluation: Evaluation
+    momentum: np.ndarray
+    forces: np.ndarray
+    """External less internal ones."""
+    velocity: Any
+    """Over the step that led here."""
 
 
 class Explicit:
@@ -97,61 +86,67 @@ class Explicit:
         self._loads_change = not all(load.is_constant for load in setup.loads.values())
         self._applied = setup.applied(start.t)
         self._external = setup.external(self._applied.loads)
+        refuse_derivatives('evolve(method="explicit")', setup, start)
 
     def advance(self, state: State, end: float, longest: float, report: Report) -> State:
         """To `end`, in steps no longer than `longest`."""
         if state.setup is not self._setup or _PREFIX + "limit" not in state.resume:
-            state = self._set_off(state, min(end - state.t, longest))
-        momentum, forces, limit, first, due = (
-            state.resume[_PREFIX + x] for x in ("momentum", "forces", "limit", "first", "due")
-        )
-        limit, due, alarm = float(limit), int(due), 4.0
-        frame, applied, evaluation = state.frame, state.applied, state.evaluation
-        masses, left = self._masses, 0
-        while frame.t < end:
-            if not left:
-                if limit < _COLLAPSE * first or end - frame.t > _MOST_STEPS * limit:
-                    raise self._collapse(limit, replace(state, frame=frame, solved=evaluation))
-                left = steps_within(end - frame.t, min(limit, longest))
-                h = (end - frame.t) / left
-            t = end - (left - 1) * h
-            later, imposed = self._conditions(frame, applied, t)
-            velocity = masses.velocity(momentum + h / 2 * forces, imposed)
-            try:
-                moved, found, net = self._moved(frame, evaluation, later, velocity, t)
-                # Unstable steps show as a change of force too steep for the motion that caused it.
-                steepness = 0.0 if self._is_linear else self._steepness(net - forces, velocity, h)
-                if steepness > alarm or (due <= 0 and not self._is_linear):
-                    stable, due = self._stable_step(moved), _REVIEW
-                    alarm = max(4.0, 2 * steepness)
-                    if h > 0.95 * stable:
-                        limit, left, alarm = 0.8 * min(stable, h), 0, 4.0
-                        continue
-            except NotFiniteError as error:
-                limit, left = h / 2, 0
-                if limit < _COLLAPSE * first:
-                    message = f"explicit steps failed past t = {frame.t:.6g}: {error}"
-                    raise ConvergenceError(message, state) from None
-                continue
-            frame, applied, evaluation, forces = moved, later, found, net
-            momentum, left, due = masses.lumped * velocity + h / 2 * net, left - 1, due - 1
-            if not left % 16:
-                report(t, f"step {h:.3g}")
+            here, pace = self._set_off(state, min(end - state.t, longest))
+        else:
+            stored = [state.resume[_PREFIX + x] for x in ("momentum", "forces", *Pace._fields)]
+            here = _Moment(state.frame, state.applied, state.evaluation, *stored[:2], None)
+            pace = Pace(*map(float, stored[2:]))
+        while here.frame.t < end:
+            span = end - here.frame.t
+            if pace.limit < _COLLAPSE * pace.first or span > _MOST_STEPS * pace.limit:
+                raise ConvergenceError(
+                    f"at t = {here.frame.t:.6g} the stable step is {pace.limit:.3g}, too short to go"
+                    " on: look for a crushed cell, or a very stiff or light part, or step implicitly",
+                    State(self._setup, here.frame, here.applied, here.evaluation),
+                )
+            here, pace = self._burst(here, pace, end, steps_within(span, min(pace.limit, longest)))
+            report(here.frame.t, f"step {here.frame.dt:.3g}")
+        return self._state(here, pace)
 
-        onward = masses.velocity(
-            momentum + h / 2 * forces, self._conditions(frame, applied, t + h)[1]
-        )
-        inertia = masses.lumped * (onward - velocity) / h
-        frame = replace(frame, rates=self._system.unknowns.values((velocity + onward) / 2))
-        self._log.append(Step(end, ()))
+    def _burst(self, start: _Moment, pace: Pace, end: float, count: int) -> tuple[_Moment, Pace]:
+        """Steps up to the next review, which are all undone if the last was not stable."""
+        here, h, taken, steepness = start, (end - start.frame.t) / count, 0, 0.0
+        try:
+            while taken < min(count, pace.due) and steepness <= pace.alarm:
+                before, taken = here, taken + 1
+                here = self._step(before, end - (count - taken) * h)
+                steepness = 0.0 if self._is_linear else self._steepness(before, here)
+            if self._is_linear:
+                return here, pace
+            if taken < pace.due and steepness <= pace.alarm:
+                return here, pace._replace(due=pace.due - taken, since=pace.since + taken)
+            stable = self._stable_step(here.frame)
+        except NotFiniteError as error:
+            if h / 2 < _COLLAPSE * pace.first:
+                state = State(self._setup, start.frame, start.applied, start.evaluation)
+                message = f"explicit steps failed past t = {state.t:.6g}: {error}"
+                raise ConvergenceError(message, state) from None
+            return start, pace._replace(limit=h / 2)
+        if h > 0.97 * stable:
+            return start, pace._replace(limit=_CAUTION * stable, alarm=_ALARM)
+        return here, pace.reviewed(stable, taken, steepness)
+
+    def _state(self, here: _Moment, pace: Pace) -> State:
+        """Rates and inertia are central differences, and so need the next step's velocity."""
+        frame, h, masses = here.frame, here.frame.dt, self._masses
+        imposed = self._conditions(frame, here.applied, frame.t + h)[1]
+        onward = masses.velocity(here.momentum + h / 2 * here.forces, imposed)
+        inertia = masses.lumped * (onward - here.velocity) / h
+        control = {"momentum": here.momentum, "forces": here.forces, **pace._asdict()}
+        self._log.append(Step(frame.t, ()))
         return State(
             self._setup,
-            frame,
-            applied,
-            evaluation._replace(forces=evaluation.forces + inertia),
+            replace(frame, rates=self._system.unknowns.values((here.velocity + onward) / 2)),
+            here.applied,
+            here.evaluation._replace(forces=here.evaluation.forces + inertia),
             self._log,
             len(self._log),
-            resume=_resume(momentum=momentum, forces=forces, limit=limit, first=first, due=due),
+            resume={_PREFIX + name: np.asarray(value) for name, value in control.items()},
         )
 
     def _conditions(self, frame: Frame, before: Applied, t: float) -> tuple[Applied, Any]:
@@ -163,22 +158,27 @@ class Explicit:
             return Applied(self._setup.loads_at(t), self._applied.prescribed), None
         return self._applied, None
 
-    def _moved(
-        self, frame: Frame, last: Evaluation, applied: Applied, velocity: np.ndarray, t: float
-    ) -> tuple[Frame, Evaluation, np.ndarray]:
-        """The next frame, its terms, and the net force. Damping lags by half a step."""
-        unknowns, h = self._system.unknowns, t - frame.t
+    def _step(self, here: _Moment, t: float) -> _Moment:
+        """Damping lags by half a step."""
+        frame, unknowns, h = here.frame, self._system.unknowns, t - here.frame.t
+        applied, imposed = self._conditions(frame, here.applied, t)
+        velocity = self._masses.velocity(here.momentum + h / 2 * here.forces, imposed)
         values = unknowns.advance(frame.values, h * velocity)
         rates = unknowns.values(velocity) if self._is_damped else {}
-        moved = Frame(values, frame.values, t, h, last.history, rates, held_load=frame.held_load)
-        found = self._system.evaluate(moved, matrix_kernel=True)
+        frame = Frame(
+            values, frame.values, t, h, here.evaluation.history, rates, 0, frame.held_load
+        )
+        found = self._system.evaluate(frame, matrix_kernel=True)
         external = self._setup.external(applied.loads) if self._loads_change else self._external
-        return moved, found, external - found.forces
+        forces = external - found.forces
+        momentum = self._masses.lumped * velocity + h / 2 * forces
+        return _Moment(frame, applied, found, momentum, forces, velocity)
 
-    def _steepness(self, change: np.ndarray, velocity: np.ndarray, h: float) -> float:
-        """About (ωh)² of the modes in which the forces have changed."""
-        work, change = abs(dot(change, velocity)), self._setup.condensed(change)
-        return h * dot(change, self._masses.inverse * change) / work if work else 0.0
+    def _steepness(self, before: _Moment, after: _Moment) -> float:
+        """About (ωh)² of the modes in which the forces have changed, which shows an impact."""
+        change = after.forces - before.forces
+        work, change = abs(dot(change, after.velocity)), self._setup.condensed(change)
+        return after.frame.dt * dot(change, self._masses.inverse * change) / work if work else 0.0
 
     def _stable_step(self, frame: Frame) -> float:
         """The h at which h² K + 2 h C reaches 4 M."""
@@ -194,33 +194,16 @@ class Explicit:
         bound = damping + np.sqrt(damping**2 + 4 * stiffness)
         return float(4 / bound) if bound else np.inf
 
-    def _set_off(self, start: State, h: float) -> State:
+    def _set_off(self, start: State, h: float) -> tuple[_Moment, Pace]:
         system, setup, unknowns = self._system, self._setup, self._system.unknowns
         frame, applied = start.next_frame(system), setup.applied(start.t)
         given = unknowns.zeros() | dict(system.adopt(start.frame, start.setup.system).rates)
         jump = self._support_step(frame.values, start.applied, applied)
         values = unknowns.advance(frame.values, self._masses.velocity(0 * jump, jump))
         frame = replace(frame, values=values, rates=given, dt=1e-9 * h)
-        found, limit = (
-            system.evaluate(frame, matrix_kernel=True),
-            _SAFETY * self._stable_step(frame),
-        )
-        resume = _resume(
-            momentum=self._masses.lumped * unknowns.vector(given),
-            forces=setup.external(applied.loads) - found.forces,
-            limit=limit,
-            first=min(limit, h),
-            due=_REVIEW,
-        )
-        return State(setup, frame, applied, found, resume=resume)
-
-    def _collapse(self, limit: float, state: State) -> ConvergenceError:
-        return ConvergenceError(
-            f"at t = {state.t:.6g} the stable step is {limit:.3g}, too short to go on: look for a"
-            " crushed or tiny cell, or a very stiff or light part, or step implicitly",
-            replace(state, resume={}),
-        )
-
-
-def _resume(**control: Any) -> dict[str, np.ndarray]:
-    return {_PREFIX + name: np.asarray(value) for name, value in control.items()}
+        found, stable = system.evaluate(frame, matrix_kernel=True), self._stable_step(frame)
+        momentum = self._masses.lumped * unknowns.vector(given)
+        forces = setup.external(applied.loads) - found.forces
+        limit, due = _SAFETY * stable, _LONGEST_BURST if self._is_linear else _FIRST_BURST
+        pace = Pace(limit, min(limit, h), stable, 0, due, _ALARM)
+        return _Moment(frame, applied, found, momentum, forces, None), pace

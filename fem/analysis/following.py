@@ -9,7 +9,7 @@ import numpy as np
 from fem.analysis.arcs import Arc, ArcLength, Control, first_control
 from fem.analysis.arguments import check_counts, check_model, check_rtol
 from fem.analysis.corrector import Corrector, Point
-from fem.analysis.events import Mark, singular_points
+from fem.analysis.events import KINDS, Mark, singular_points
 from fem.analysis.failures import StepFailure
 from fem.analysis.mechanisms import mechanism_error
 from fem.analysis.paths import Path
@@ -89,13 +89,14 @@ class _Walk:
         self._waiting: Iterator[tuple[Mark, Arc]] = iter(())
         corrector = stepper.corrector
         stored = {k.removeprefix(_PREFIX): v for k, v in start.resume.items() if _PREFIX in k}
-        self.is_resumed = bool(stored) and start.setup is corrector.setup and step is None
+        self.is_resumed = bool(stored) and start.setup is corrector.setup
         self._number = int(stored["number"]) if self.is_resumed else -1
         if self.is_resumed:
             given = stored | {"state": start, "residuals": ()}
             self._control = Control(*(given[field.name][()] for field in fields(Control)))
+            corrector.resume(start)
             point = Point(*(given[field.name] for field in fields(Point)))
-            self.mark = Mark(0.0, point, "bifurcation" if stored["branches"] else "")
+            self.mark = Mark(0.0, point, KINDS[stored["kind"]])
             return
         try:
             point = corrector.settled(start)
@@ -121,10 +122,13 @@ class _Walk:
         control = self._control
         while True:
             arc = self.stepper.advance(self.mark.point, control)
-            find: Any = SeriesArc.marks if isinstance(arc, SeriesArc) else singular_points
+            # At a singular point, neither the slope's sign nor the count can be trusted.
+            is_singular = bool(self.mark.kind) and self.mark.s < 1
             try:
-                # At a singular point, neither the slope's sign nor the count can be trusted.
-                marks = [] if self.mark.kind and self.mark.s < 1 else find(arc)
+                if isinstance(arc, SeriesArc):
+                    marks = [] if is_singular else arc.marks()
+                else:
+                    marks = singular_points(arc, is_singular)
                 break
             except StepFailure:
                 control = replace(control, length=min(control.length, arc.next_control.length) / 3)
@@ -136,7 +140,7 @@ class _Walk:
     def _published(self, mark: Mark) -> Mark:
         point, log = mark.point, self._log
         log.append(Step(point.state.t, point.residuals))
-        kept = vars(self._control) | vars(point) | {"branches": mark.kind == "bifurcation"}
+        kept = vars(self._control) | vars(point) | {"kind": KINDS.index(mark.kind)}
         del kept["state"], kept["residuals"]
         kept["number"] = self._number = self._number + 1
         resume = {_PREFIX + name: np.asarray(value) for name, value in kept.items()}

@@ -3,7 +3,8 @@
 The plain derivative of the tangent along the linear response will not do. Where a part turns
 before it buckles, that derivative holds a cross term of its axial stiffness without the square
 that completes it, and predicts buckling at a tiny load. So each element is taken on its own, and
-given only the part of the response that strains it.
+given only the part of the response that strains it. Its own bending leaves a like term, which goes
+when its stiffest motions are relaxed.
 """
 
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fado.core import plain
 from fem.assembly.assembler import Assembler, Destination
 from fem.assembly.frame import Frame
 from fem.assembly.sparsity import Sparsity
@@ -22,11 +24,13 @@ from fem.assembly.system import System
 from fem.assembly.topology import Topology
 from fem.assembly.unknowns import Unknowns
 from fem.errors import NotFiniteError, TermError
+from fem.rotations import Rotation
 from fem.tracking import living
 
 _MOST_ENTRIES = 2_000_000  # of element matrices at one time
 _CHANGE = 2e-5  # of the scaled tangent, over one difference
-_NULL = 1e-10  # a scaled stiffness below this is none
+_NULL = 1e-12  # a scaled stiffness below this is none
+_GAP = 20  # of stiffnesses, beyond what a stocky element has
 
 
 def geometric_stiffness(
@@ -43,14 +47,45 @@ def geometric_stiffness(
         for start in range(0, len(rows), share):
             own = rows[start : start + share]
             elements = Apart(term, frame, slice(start, start + share))
-            rates = _stiffness_rates(elements, response[own], weights[own])
+            rates, _ = element_rates(elements, response[own], weights[own])
             np.add.at(matrix.data, sparsity.places(own[:, :, None], own[:, None]), rates)
     return matrix
 
 
-def _stiffness_rates(elements: "Apart", response: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    first = elements.stiffness(0 * response, 0.0)
-    strain, scales = straining(first, response), weights[:, :, None] * weights[:, None]
+def element_rates(
+    elements: "Apart", response: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each element's geometric stiffness, and the stiff motions that were relaxed in it."""
+    first, scales = elements.stiffness(0 * response, 0.0), _outer(weights)
+    at_rest = elements.at_rest()
+    rates = _differences(elements, first, straining(first, response, at_rest), scales)
+    stiff = _stiff_motions(first, at_rest, elements.displacements)
+    if not stiff.any():
+        return rates, stiff
+    relaxing = np.eye(first.shape[1]) - stiff @ (stiff.mT @ first)
+    relaxed = relaxing.mT @ rates @ relaxing
+    removed, kept = (np.linalg.norm(x * scales, axis=(1, 2)) for x in (rates - relaxed, relaxed))
+    matters = (removed > kept)[:, None, None]
+    return np.where(matters, relaxed, rates), matters * stiff
+
+
+def _stiff_motions(stiffness: np.ndarray, at_rest: np.ndarray, rows: slice) -> np.ndarray:
+    """Motions of the unknowns in `rows`, which share a unit, that are far stiffer than their
+    softest: a beam's stretch, or a shell's membrane strains. Columns of unit stiffness, or zero."""
+    values, vectors, resisted = _spectrum(stiffness[:, rows, rows], at_rest[:, rows, rows])
+    resisted &= values > 0
+    largest = np.abs(values).max(axis=1, keepdims=True)
+    least = np.where(resisted, values, largest).min(axis=1, keepdims=True)
+    is_alone = resisted.sum(axis=1, keepdims=True) == 1
+    is_stiff = resisted & (is_alone | (values > np.maximum(np.sqrt(least * largest), _GAP * least)))
+    motions = vectors * (is_stiff / np.sqrt(np.where(is_stiff, values, 1)))[:, None]
+    return np.pad(motions, ((0, 0), (rows.start, stiffness.shape[1] - rows.stop), (0, 0)))
+
+
+def _differences(
+    elements: "Apart", first: np.ndarray, strain: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """The rate of the exact tangents, to second order, and on the side of the load alone."""
     h = 1e-3
     for _ in range(40):
         try:
@@ -68,15 +103,41 @@ def _stiffness_rates(elements: "Apart", response: np.ndarray, weights: np.ndarra
     )
 
 
-def straining(stiffness: np.ndarray, motions: np.ndarray) -> np.ndarray:
-    """Each element's motion, less the part that its stiffness does not resist."""
-    scales = np.ones(motions.shape)
+def straining(stiffness: Any, motions: Any, at_rest: np.ndarray) -> Any:
+    """Each element's motion, less the part that its stiffness does not resist.
+
+    A dead load's stress resists rotations a little, so the matrices `at_rest` say how many such
+    motions there are. The first two arguments may be `fado` values.
+    """
+    scales = _balancing(stiffness)
+    scaled = stiffness * _outer(scales)
+    _, vectors, resisted = _spectrum(plain(scaled), at_rest * _outer(_balancing(at_rest)))
+    free = vectors * ~resisted[:, None]
+    free = np.linalg.solve(scaled + free @ free.mT, free)  # the same, but with its derivatives
+    held = scaled + free @ np.swapaxes(free, 1, 2)
+    return scales * np.linalg.solve(held, scaled @ (motions / scales)[..., None])[..., 0]
+
+
+def _balancing(stiffness: Any) -> Any:
+    scales = np.ones(stiffness.shape[:2])
     for _ in range(6):
         largest = np.abs(stiffness * scales[:, None]).max(axis=2) * scales
         scales = scales / np.sqrt(np.where(largest > 0, largest, 1))
-    scaled = stiffness * scales[:, :, None] * scales[:, None]
-    softened = scaled + _NULL * np.eye(scaled.shape[1])
-    return scales * np.linalg.solve(softened, scaled @ (motions / scales)[..., None])[..., 0]
+    return scales
+
+
+def _outer(scales: Any) -> Any:
+    return scales[:, :, None] * scales[:, None]
+
+
+def _spectrum(stiffness: np.ndarray, at_rest: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Eigenvalues and vectors, and which of them count as a resistance."""
+    values, vectors = np.linalg.eigh((stiffness + stiffness.mT) / 2)
+    sizes = np.abs(values)
+    resting = sizes if np.array_equal(stiffness, at_rest) else np.abs(np.linalg.eigvalsh(at_rest))
+    free = (resting <= _NULL * resting.max(axis=1, keepdims=True)).sum(axis=1, keepdims=True)
+    resisted = sizes.argsort(axis=1).argsort(axis=1) >= free
+    return values, vectors, resisted & (sizes > _NULL * sizes.max(axis=1, keepdims=True))
 
 
 class Apart:
@@ -98,6 +159,11 @@ class Apart:
         self._sparsity = Sparsity(unknowns, [topology])
         parts = [unknowns.rows(name, sites[name]).reshape(len(cells), -1) for name in whole.unknown]
         self.rows = np.hstack(parts)
+        starts = np.cumsum([0] + [part.shape[1] for part in parts])
+        turns = [isinstance(local.fields[name], Rotation) for name in whole.unknown]
+        first = int(np.argmin(turns))
+        self.displacements = slice(starts[first], starts[first + 1])
+        """An element's unknowns in its first field that is no rotation."""
 
         def shares(arrays: Mapping[str, Any]) -> dict[str, Any]:
             found = {}
@@ -123,6 +189,10 @@ class Apart:
         values = {x: frame.values[x][own[chosen].ravel()] for x, own in whole.sites.items()}
         history = {block.key: {x: h[chosen] for x, h in term.old_history(frame).items()}}
         self.frame = replace(frame, values=values, old=values, history=history)
+
+    def at_rest(self) -> np.ndarray:
+        """The elements' matrices with all values zero."""
+        return self.stiffness(-self._unknowns.vector(self.frame.values)[self.rows], 0.0)
 
     def stiffness(self, motions: np.ndarray, dt: float) -> np.ndarray:
         """The elements' matrices after these motions, and this much later."""

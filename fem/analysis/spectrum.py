@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem.analysis.equations import Equations
+from fem.linear import norm
 from fem.linear.blas import single_threaded
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -61,7 +62,6 @@ def _invariant_subspace(operator: Product, size: int, count: int) -> tuple[np.nd
     runs again on what is left, from a new start, until that holds nothing better.
     """
     from scipy.linalg import orth
-    from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
     basis = images = np.zeros((size, 0))
     random = np.random.default_rng(0)
@@ -70,15 +70,8 @@ def _invariant_subspace(operator: Product, size: int, count: int) -> tuple[np.nd
         return x - basis @ (basis.T @ x)
 
     def search(wanted: int, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-        deflated = LinearOperator((size, size), lambda x: remainder(operator(x)), dtype=float)
-        start = deflated @ remainder(random.standard_normal(size))
-        if not start.any():
-            return np.zeros(0), np.zeros((size, 0))
-        options = {"tol": tolerance, "maxiter": _MOST_RESTARTS, "which": "LR", "v0": start}
-        try:
-            return eigs(deflated, wanted, ncv=min(size, max(2 * wanted + 4, 14)), **options)
-        except ArpackNoConvergence as error:  # as when fewer than `wanted` are positive
-            return error.eigenvalues, error.eigenvectors
+        start = remainder(random.standard_normal(size))
+        return arnoldi(lambda x: remainder(operator(x)), start, wanted, "LR", tolerance)
 
     least, wanted = 0.0, count
     while True:
@@ -93,6 +86,25 @@ def _invariant_subspace(operator: Product, size: int, count: int) -> tuple[np.nd
         least, wanted = max(last, _NEGLIGIBLE * found[0]), max(count - len(found), 1)
         if last > 0 and not (search(1, 1e-3)[0].real > 0.998 * least).any():
             return basis, images
+
+
+def arnoldi(
+    operator: Product, start: np.ndarray, count: int, which: str, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """ARPACK's values and vectors: those that converge, which may be fewer than `count`."""
+    from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
+
+    size, image = len(start), operator(start)
+    # ARPACK's test of convergence is absolute for small values, so the units must go.
+    if not (unit := norm(image) / norm(start)):
+        return np.zeros(0), np.zeros((size, 0))
+    scaled = LinearOperator((size, size), lambda x: operator(x) / unit, dtype=float)
+    options = {"tol": tolerance, "maxiter": _MOST_RESTARTS, "which": which, "v0": image / unit}
+    try:
+        values, vectors = eigs(scaled, count, ncv=min(size, max(2 * count + 4, 14)), **options)
+    except ArpackNoConvergence as error:  # as when fewer than `count` are positive
+        values, vectors = error.eigenvalues, error.eigenvectors
+    return unit * values, vectors
 
 
 def orthonormal(vectors: np.ndarray, A: Product, B: Product) -> tuple[np.ndarray, np.ndarray]:

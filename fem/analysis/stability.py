@@ -69,8 +69,8 @@ def buckling(model: Model, n: int = 1, *, solver: Any = None) -> Buckling:
     softening = -geometric_stiffness(setup.system, frame, response, equations.weights)
     if not softening.data.any():
         raise ValueError(
-            "the stiffness does not change with the load, so the model cannot buckle: it needs an"
-            " energy that is valid for large rotations, and not a small-strain one"
+            "the stiffness does not change with the load, so the model cannot buckle: it needs a"
+            " load, and an energy that is valid for large rotations, and not a small-strain one"
         )
 
     stiffness = equations.solver.multiply

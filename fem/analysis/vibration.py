@@ -83,7 +83,7 @@ class _Pencil(Equations):
         frame = self.system.adopt(state.frame, state.setup.system)
         self._frame = replace(frame, rates={}, rate=0.0)
         self._external = setup.external(state.loads_in(setup))
-        self._mass: sparse.csr_array = mass_matrix(self.system, self._frame)
+        self._mass: sparse.csr_array = mass_matrix(self.system, self._frame, self.system.kinetic)
         self._shift = self._typical = 0.0
 
     def assemble(self, frame: Frame, data: np.ndarray | None) -> Evaluation:

@@ -1,8 +1,8 @@
 import numpy as np
+from verification.harness import Row, problem
 
 import fem
 from fem import library
-from verification.harness import Row, problem
 
 
 @problem("Heat conduction", "NAFEMS T3, transient", "NAFEMS, via Altair OS-V 0110; Fourier series")
