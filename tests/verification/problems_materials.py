@@ -16,6 +16,8 @@ def sheared_cook(mesh, term, traction, steps, fields=None, **parameters):
     model.add(term, **parameters)
     model.add(lib.traction, on="xmax", force=traction * np.eye(mesh.dim)[1])
     model.fix("u", on="xmin")
+    if mesh.dim == 3:
+        model.fix("u", on="zmin", components="z")
     return fem.solve(model, steps=steps)
 
 
@@ -48,7 +50,7 @@ def nearly_incompressible_rows(mesh, series, tolerance):
     term = lib.solid(coupled_neo_hooke, "mixed", "strain" if mesh.dim == 2 else None)
     for lam, published in zip([432.099, 750, 9260, 92600, 926000], series):
         state = sheared_cook(mesh, term, 20, 2, {"p": fem.Field(1, degree=1)}, mu=185.185, lam=lam)
-        yield Row(f"λ = {lam:g}", published, state.at("u", [48, 60, 0.5][: mesh.dim])[1], tolerance)
+        yield Row(f"λ = {lam:g}", published, state.at("u", [48, 60, 0][: mesh.dim])[1], tolerance)
 
 
 @problem(
@@ -63,8 +65,8 @@ def nearly_incompressible_cook():
 
 @problem("Hyperelasticity", "The same in 3-D", "Schröder et al. (2021), via DuMux", slow=True)
 def nearly_incompressible_cook_in_3d():
-    """24 × 24 × 1 hexahedron27 with a linear pressure."""
-    mesh = cook(24, "hexahedron27", layers=1)
+    """Half the thickness, by symmetry; 16 × 16 × 1 hexahedron27 with a linear pressure."""
+    mesh = mapped(cook(16, "hexahedron27", layers=1), lambda x, y, z: (x, y, z / 2))
     yield from nearly_incompressible_rows(mesh, [11.381, 11.156, 10.783, 10.746, 10.741], 0.01)
 
 
