@@ -1,4 +1,5 @@
-"""What a gradient in 100,000 per-cell stiffnesses adds to a linear solve, and whether it is right.
+"""What a gradient in 100,000 per-cell stiffnesses adds to a linear solve, and whether it is right;
+then other derivatives, and Taylor steps along a path, against the plain analysis.
 
 python benchmarks/sensitivity.py [repeats]
 """
@@ -11,8 +12,10 @@ import numpy as np
 
 import fado
 import fem
+from fem import library
 from fem.linear.solver import Solver
 
+RUBBER, STEEL = library.solid(library.neo_hooke), library.solid(library.j2)
 CASES = {
     "3-D, 80 x 36 x 35 bricks": ((80, 36, 35), (2.3, 1, 1)),
     "2-D, 500 x 200 quadrilaterals": ((500, 200), (2.5, 1)),
@@ -68,6 +71,68 @@ def measure(counts, size, repeats, timer):
     return plain, solve, both - plain, (both - plain) / solve, max(errors), np.linalg.norm(gradient)
 
 
+def block(term, counts=(24, 6, 6), load=(0, 1e-4, 0), **parameters):
+    model = fem.Model(fem.box(counts, size=(4, 1, 1)), u=3)
+    model.add(term, **parameters)
+    model.fix("u", on="xmin")
+    model.load("u", on="xmax", value=load)
+    return model
+
+
+def rubber_tip(mu):
+    return fem.solve(block(RUBBER, mu=mu, lam=2.0))["u"][-1, 1]
+
+
+def plastic_tip(strength):
+    model = block(STEEL, E=1.0, nu=0.3, yield_stress=strength, hardening=0.1)
+    return fem.solve(model, steps=5)["u"][-1, 1]
+
+
+def swing(E):
+    model = block(elastic, E=E)
+    model.add(library.inertia, rho=1.0)
+    return sum(state["u"][-1, 1] ** 2 for state in fem.evolve(model, np.linspace(0, 50, 51)))
+
+
+def path(method):
+    model = block(RUBBER, load=(-1e-4, 1e-5, 0), mu=1.0, lam=2.0)
+    found = fem.follow(model, lambda state: state.t > 20, method)
+    return found.factorisations, found.where(lambda state: state.t - 20)[0]["u"][-1, 1]
+
+
+def best(run, repeats):
+    seconds = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        result = run()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds[1:]), result
+
+
+def others(repeats):
+    print("\n| 3,675 unknowns | Plain, s | With it, s | Ratio | Results |\n" + "|---" * 5 + "|")
+    for name, plain, more in [
+        ("order 8, rubber", lambda: rubber_tip(1.0), lambda: fado.derive(8, rubber_tip, 1.0)),
+        (
+            "gradient, 5 plastic steps",
+            lambda: plastic_tip(0.05),
+            lambda: fado.grad(plastic_tip)(0.05),
+        ),
+        ("gradient, 50 steps in time", lambda: swing(1.0), lambda: fado.grad(swing)(1.0)),
+        (
+            "Taylor against arc steps (factorisations, tip)",
+            lambda: path("arc"),
+            lambda: path("taylor"),
+        ),
+    ]:
+        (first, a), (second, b) = best(plain, repeats), best(more, repeats)
+        results = "; ".join(" ".join(f"{x:.7g}" for x in np.ravel(result)) for result in (a, b))
+        print(
+            f"| {name} | {first:.2f} | {second:.2f} | {second / first:.2f} | {results} |",
+            flush=True,
+        )
+
+
 def main(repeats=3):
     print(
         "| Case | Analysis, s | Its linear solve, s | Gradient adds, s | Over the linear solve",
@@ -80,6 +145,7 @@ def main(repeats=3):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         cells = [name, *(f"{x:.2f}" for x in times), f"{error:.0e}", f"{norm:.8g}", f"{peak:.0f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
+    others(int(repeats))
 
 
 if __name__ == "__main__":

@@ -18,10 +18,11 @@ from fem.linear import SingularMatrixError, dot, norm
 from fem.model import State
 from fem.sensitivity.program import InfiniteDerivativeError
 
-ORDER = 20
+ORDER = 16
 _REACH = 16  # the longest series, in steps of the arc-length method
 _SHORTEST = 0.01  # a series that holds no further has met a corner, or a singular point
-_LARGEST_MISS = 1e-6  # of a step; up to this, the matrix at the prediction serves for the solution
+_LARGEST_MISS = 2e-6  # of a step
+_CLOSE = 2e-8  # up to this miss, the matrix at the prediction serves for the next series
 _LEVEL = 1e-10  # a smaller slope has no certain sign
 _BEND = 0.12  # radians between the states that a step gives
 
@@ -124,9 +125,10 @@ class TaylorSteps(ArcLength):
         with _one_matrix(corrector):
             end = corrector.corrected(state, predicted, normal)
         chord = corrector.difference(end.state, state)
-        if norm(control.scaled(chord - predicted)) > _LARGEST_MISS * length:
+        miss = norm(control.scaled(chord - predicted))
+        if miss > _LARGEST_MISS * length:
             raise StepFailure("the series does not hold")
-        self._factorised = end.state.frame, corrector.solver.system
+        self._factorised = end.state.frame, miss <= _CLOSE and corrector.solver.system
         following = control.after(chord, 4 * control.length)
         return SeriesArc(corrector, start, end, moves, normal, following)
 

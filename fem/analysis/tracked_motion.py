@@ -1,4 +1,4 @@
-"""An implicit step in time as a function of `fado` values: the same formulas, run again on those."""
+"""An implicit step in time as a function of `fado` values: the same formulas, run again."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -92,6 +92,6 @@ def refuse_derivatives(what: str, setup: Setup, state: State | None = None) -> N
     if tags_through(setup, state):
         raise NotDifferentiableError(
             f"{what} gives no derivatives, and the model or the state depends on values that are"
-            " being differentiated. Use fem.solve, implicit fem.evolve, fem.modes or fem.buckling, or pass"
-            " fado.value_of(x) to treat x as a constant"
+            " being differentiated. Use fem.solve, implicit fem.evolve, fem.modes or"
+            " fem.buckling, or pass fado.value_of(x) to treat x as a constant"
         )

@@ -17,10 +17,11 @@ from fado.graph import Node, gradient, inputs_of, jacobian
 from fem.assembly import assembler
 from fem.assembly.block import Block
 from fem.kernel import Derivatives, Form, Group, Source
+from fem.linear.blas import single_threaded
 from fem.sensitivity.series import SeriesKernel
 from fem.tracking import NotDifferentiableError
 
-_MOST_COEFFICIENTS = 2**21  # of the inputs, in the elements that go through a series at once
+_MOST_COEFFICIENTS = 2**19  # of the inputs, in the elements that go through a series at once
 
 
 class InfiniteDerivativeError(NotDifferentiableError):
@@ -124,7 +125,8 @@ class Program:
             if len(joined) == 1:
                 self._run_kernel([x[0] for x in args], joined)
             else:
-                self._run_series(args, joined)
+                with single_threaded():
+                    self._run_series(args, joined)
         if (self.seeds or len(joined) > 1) and not np.isfinite(joined).all():
             raise InfiniteDerivativeError(
                 f"{self.block.local.definition.label} has a derivative that is not finite in this"
@@ -199,14 +201,20 @@ def _refilled(ports: Sequence[Port], nodes: Any) -> list[Port]:
     return [p.holding(nodes[start : start + len(p.nodes)]) for p, start in zip(ports, starts)]
 
 
+def _interpolation(source: Source) -> np.ndarray:
+    """From an element's values to all its jets. One large product beats many small ones."""
+    assert source.table is not None
+    by_node = source.table.transpose(1, 0, 2).reshape(len(source.columns), -1)
+    spread = by_node[:, None, :, None] * np.eye(source.width)[:, None]
+    return spread.reshape(len(by_node) * source.width, -1)
+
+
 def _share(source: Source, array: np.ndarray, chosen: slice, sites: np.ndarray) -> np.ndarray:
     """What some elements read, to be broadcast to (coefficients, elements, points, inputs)."""
     if source.columns:
-        nodal = array[:, sites[:, source.columns]]
-        if source.table is None:
-            return nodal.reshape(*nodal.shape[:2], 1, -1)
-        table = source.table.transpose(0, 2, 1)
-        return (table.reshape(-1, table.shape[2]) @ nodal).reshape(*nodal.shape[:2], len(table), -1)
+        nodal = array.take(sites[:, source.columns], axis=1).reshape(len(array) * len(sites), -1)
+        shares = nodal if source.table is None else nodal @ _interpolation(source)
+        return shares.reshape(len(array), len(sites), -1, source.inputs.size)
     everywhere = {"uniform": (None, None), "rule": (None,), "cell": (chosen, None)}
     return array[(slice(None), *everywhere.get(source.layout, (chosen,)))]
 
@@ -220,11 +228,11 @@ def _add(source: Source, total: np.ndarray, chosen: slice, sites: Any, values: n
     elif not source.columns:
         total += np.einsum("keqi->ki", values)
     else:
-        jets = values.reshape(*values.shape[:2], -1, source.width)
         if source.table is None:
             nodal = values.sum(axis=2)
         else:
-            nodal = source.table.transpose(1, 0, 2).reshape(len(source.columns), -1) @ jets
+            matrix = _interpolation(source)
+            nodal = (values.reshape(-1, matrix.shape[1]) @ matrix.T).reshape(len(values), -1)
         places = sites[:, source.columns, None] * source.width + np.arange(source.width)
         for coefficient, addends in zip(total, nodal):
             np.add.at(coefficient.reshape(-1), places.ravel(), addends.ravel())

@@ -103,6 +103,8 @@ class SeriesKernel:
         self._still = [x for group, moves in zip(groups, moving) if not moves for x in group]
         self._moving = moving
         results = settle_ties(results, {x: {x: x.graph.one} for x in self.inputs}, push)
+        for kind in dict.fromkeys(type(x.data) for x in ordered(results) if x.op == "call"):
+            results = kind.prepare(results, self.inputs)  # the rules that span several steps
         tape = Tape(results, self.inputs, order + spare)
         self.order = tape.order
         if tape.order < order:
@@ -122,31 +124,26 @@ class SeriesKernel:
 
     def __call__(self, shares: list[np.ndarray], points: tuple[int, int], order: int) -> np.ndarray:
         """(coefficients, *points, results), from arrays that broadcast likewise for each group."""
-        moving, still = (
-            np.concatenate(
-                [np.empty((length, *points, 0))]
-                + [
-                    np.broadcast_to(share, (length, *points, share.shape[-1]))
-                    for share, moves in zip(shares, self._moving)
-                    if moves == wanted
-                ],
-                axis=-1,
-            )
-            for wanted, length in ((True, order + 1), (False, 1))
-        )
+        moving = _joined([x for x, moves in zip(shares, self._moving) if moves], order + 1, points)
+        still = _joined([x for x, moves in zip(shares, self._moving) if not moves], 1, points)
         results, count = np.empty((order + 1, *points, len(self._results))), points[0] * points[1]
         ends = np.linspace(0, count, 2 if count < _FEW_POINTS else thread_count() + 1).astype(int)
         tape = (self._rows, len(self._rows), self._results, len(self._results))
-        shared = (count, order, *tape, np.ascontiguousarray(moving), np.ascontiguousarray(still))
+        shared = (count, order, *tape, moving, still)
         room = len(self._nodes) * (order + 1) * _width()
         spans = pairwise(ends)
         run_parallel([self._kernel.bind(a, b, *shared, results, np.zeros(room)) for a, b in spans])
         return results
 
 
+def _joined(shares: list[np.ndarray], length: int, points: tuple[int, int]) -> np.ndarray:
+    parts = [np.broadcast_to(x, (length, *points, x.shape[-1])) for x in shares] or [np.empty(0)]
+    return np.ascontiguousarray(np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0])
+
+
 def _width() -> int:
-    """Two registers, so that a sum's chain of multiply-adds is not the limit."""
-    return 2 * lanes()
+    """Four registers, so that a sum's chain of multiply-adds is not the limit."""
+    return 4 * lanes()
 
 
 def _build(

@@ -93,3 +93,29 @@ def test_two_variables():
 
     expected = fado.derivatives(lambda k, force: np.log(1 + force / k), 2.0, 1.0, 3, 2)
     assert fado.derivatives(tip, 2.0, 1.0, 3, 2) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.slow
+def test_equal_principal_stretches_give_two_orders_and_then_an_error():
+    @fem.density
+    def by_stretches(grad_u, mu):
+        F = np.eye(2) + grad_u
+        squares = np.linalg.eigvalsh(F.T @ F)
+        lnJ = np.sum(np.log(squares)) / 2
+        return mu / 2 * (np.sum(squares) - 2) - mu * lnJ + lnJ**2
+
+    def swelling(term, mu, **others):
+        model = fem.Model(fem.box((1, 1)), u=2)
+        model.add(term, mu=mu, **others)
+        for axis in "xy":
+            model.fix("u", on=f"{axis}min", components=axis)
+            model.load("u", on=f"{axis}max", value=0.2, components=axis)
+        state = fem.solve(model, rtol=1e-13)
+        return np.array([state["u"][-1, 0], state.integrate(term)])
+
+    expected = fado.derivatives(lambda mu: swelling(rubber, mu, lam=2.0), 1.0, 2)
+    assert fado.derivatives(lambda mu: swelling(by_stretches, mu), 1.0, 2) == pytest.approx(
+        expected
+    )
+    with pytest.raises(fem.NotDifferentiableError, match="only to order 2"):
+        fado.derivatives(lambda mu: swelling(by_stretches, mu), 1.0, 8)
