@@ -170,6 +170,10 @@ class Interpreter:
         """Numbers with the sign that `x` takes just off the point. Breaks ties at kinks."""
         return x
 
+    def released(self, x: Value) -> Any:
+        """`x` as the result of a function. An interpreter that only defers work finishes it."""
+        return x
+
     def describe(self, x: Value) -> str:
         return f"{type(self).__name__}({x.primal})"
 
@@ -252,6 +256,13 @@ def assignable(x: Any) -> Any:
 def unwrap(x: Any) -> Any:
     """The inverse of `assignable`."""
     return x.primal if type(x) is Value and x.tag is CONSTANT else x
+
+
+def released(x: Any) -> Any:
+    """`x` with no deferred work on top."""
+    while type(x) is Value and (finished := x.tag.released(x)) is not x:
+        x = finished
+    return x
 
 
 def detached(x: Any) -> Any:

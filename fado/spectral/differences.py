@@ -38,14 +38,15 @@ def divided_differences(f: Callable[[Any], Any], x: Any, order: int) -> list[Any
         upper, lower = [place[c[1:]] for c in chosen], [place[c[:-1]] for c in chosen]
         first, *others = np.transpose(chosen)
         steps = [x[..., i] - x[..., first] for i in others]
-        series = _series([c[..., first] for c in coefficients[k:]][: _EXTRA_TERMS + 1], steps)
+        series, tail = _series([c[..., first] for c in coefficients[k:]][: _EXTRA_TERMS + 1], steps)
         change, noise = last[..., upper] - last[..., lower], noise[..., upper] + noise[..., lower]
         tied = steps[-1] <= _ROUNDING * scale
         gap = np.where(tied, 1.0, steps[-1])
         near = tied | (abs(plain(change) - gap * plain(series)) < noise)
         last = np.where(near, series, change / gap)
         floor = abs(plain(series)) + scale * abs(plain(coefficients[k + 1]))[..., first]
-        noise = np.where(tied, _ROUNDING * floor, noise / gap)
+        least = _ROUNDING * floor + tail
+        noise = np.where(tied | (near & (least < noise / gap)), least, noise / gap)
         place = {c: i for i, c in enumerate(chosen)}
         lookup = np.zeros((n,) * (k + 1), int)
         lookup[(first, *others)] = range(len(chosen))
@@ -53,12 +54,13 @@ def divided_differences(f: Callable[[Any], Any], x: Any, order: int) -> list[Any
     return tables
 
 
-def _series(coefficients: list[Any], steps: list[Any]) -> Any:
-    """The sum of coefficients times the complete homogeneous polynomials of the steps."""
+def _series(coefficients: list[Any], steps: list[Any]) -> tuple[Any, Any]:
+    """The sum of coefficients times the complete homogeneous polynomials of the steps, and
+    the size of its last terms."""
     sums: list[Any] = [1.0] + [0.0] * (len(coefficients) - 1)
     for step in steps:
         for degree in range(1, len(sums)):
             sums[degree] = sums[degree] + step * sums[degree - 1]
     # A derivative that is infinite does no harm where the steps are zero.
-    rest = sum(c * s for c, s in zip(coefficients[:0:-1], sums[:0:-1]))
-    return coefficients[0] + np.where(steps[-1] == 0, 0.0, rest)
+    terms = [np.where(steps[-1] == 0, 0.0, c * s) for c, s in zip(coefficients[1:], sums[1:])]
+    return coefficients[0] + sum(terms[::-1]), abs(plain(terms[-1])) + abs(plain(terms[-2]))

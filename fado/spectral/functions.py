@@ -12,8 +12,8 @@ import numpy as np
 from fado.arrays.linalg import square
 from fado.core import is_traced, operand, plain, unwrap
 from fado.core.primitive import detached
-from fado.spectral.nesting import holds_nodes, order_of
-from fado.spectral.principal import LARGEST_TRACED, traced_function
+from fado.spectral.nesting import LARGEST_TRACED, holds_nodes, order_of
+from fado.spectral.principal import traced_function
 
 _MOST_ROOT_STEPS = 100
 _TRACED_ORDER = 7  # far more than a graph with loops can reach

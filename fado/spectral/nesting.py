@@ -5,6 +5,10 @@ from typing import Any
 from fado.core import Value, is_traced
 from fado.core.errors import user_line
 
+LARGEST_TRACED = 6  # rows
+# Eigenvectors this close, as a share of the largest eigenvalue, have lost half their digits.
+CLOSEST_VECTORS = 1e-8
+
 
 def order_of(x: Any) -> int:
     """The highest power of `x - plain(x)` that can have a derivative other than zero."""
@@ -17,7 +21,7 @@ def order_of(x: Any) -> int:
 def holds_nodes(x: Any, name: str) -> bool:
     """Whether `x` is traced. With derivatives of its own on top, it is left to uncompiled code."""
     if is_traced(x) and not x.tag.symbolic:
-        raise refusal(f"{name} inside a forward derivative")
+        raise refusal(f"{name} under a series, a jvp or a derivative at a fixed point")
     return is_traced(x)
 
 

@@ -13,9 +13,8 @@ from fado.graph import CONDITIONS, Node, Tangent, dependents, enclose, ordered, 
 from fado.spectral.expansion import Entries, Expansion
 from fado.spectral.jacobi import diagonalise, largest, symmetric
 from fado.spectral.jets import Given
+from fado.spectral.nesting import CLOSEST_VECTORS
 
-# Eigenvectors this close, as a share of the largest eigenvalue, have lost half their digits.
-CLOSEST_VECTORS = 1e-8
 _FLAT = CONDITIONS | {"detach"}
 
 

@@ -12,9 +12,8 @@ import numpy as np
 from fado.arrays.linalg import square
 from fado.core import plain, unwrap
 from fado.spectral.differences import divided_differences
-from fado.spectral.nesting import holds_nodes, order_of, refusal
+from fado.spectral.nesting import LARGEST_TRACED, holds_nodes, order_of, refusal
 
-LARGEST_TRACED = 6
 _LARGEST_TABLE = 50_000_000
 _LOOSEST_SYMMETRY = 1e-8
 

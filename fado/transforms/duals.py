@@ -7,7 +7,7 @@ import numpy as np
 
 from fado.core import linear
 from fado.core.errors import unsupported_error
-from fado.core.primitive import Expired, escaped_error, unwrap
+from fado.core.primitive import Expired, escaped_error, released, unwrap
 from fado.core.value import Value, operand, snapshot
 from fado.modes.base import defined
 from fado.modes.dual import Dual
@@ -97,7 +97,7 @@ def _checked(tag: Any) -> Tag:
 
 def st(B: Any, tag: Tag | None = None) -> Any:
     """The standard part of `B`: without one level of `tag`, or by default of its newest tag."""
-    B = unwrap(operand(B))
+    B = released(unwrap(operand(B)))
     if tag is not None:
         level = _newest_level(B, _checked(tag))
         return trees.result(B if level is None else _take(B, level, False))
@@ -125,7 +125,7 @@ def _origin(x: Any) -> Any:
 
 def tg(B: Any, tag: Tag) -> Any:
     """The derivative of `B` in the variable `tag`, whose axes come first."""
-    origin, B = _origin(B), unwrap(operand(B))
+    origin, B = _origin(B), released(unwrap(operand(B)))
     level = _newest_level(B, _checked(tag))
     if origin is tag:
         raise ValueError("this variable has no more derivatives; ask for them with stir(a, order)")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fado.core import bulk
-from fado.core.primitive import Expired, Interpreter, detached, escaped_error, unwrap
+from fado.core.primitive import Expired, Interpreter, detached, escaped_error, released, unwrap
 from fado.core.value import Value, operand, snapshot
 
 Rebuild = Callable[[Sequence[Any]], Any]
@@ -71,7 +71,7 @@ def outputs(tree: Any, tag: Interpreter) -> tuple[list[Any], Rebuild]:
         leaves, rebuild = flatten(tree)
     except TypeError as error:
         raise TypeError(f"a differentiated function must return numbers: {error}") from None
-    leaves = [unwrap(x) for x in leaves]
+    leaves = [released(unwrap(x)) for x in leaves]
     for x in leaves:
         if type(x) is Value and type(x.tag) is Expired:
             raise escaped_error()
