@@ -1,12 +1,14 @@
 """Run every reference problem and write docs/verification.md.
 
 python tests/verification/page.py            # all of them
-python tests/verification/page.py roof cook  # only print those whose function has such a name
+python tests/verification/page.py roof cook  # renew those whose function has such a name
 """
 
 import inspect
+import re
 import sys
 import time
+from itertools import groupby
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -14,6 +16,7 @@ sys.path.insert(0, str(TESTS))
 
 from verification.harness import every_problem  # noqa: E402
 
+PAGE = TESTS.parent / "docs" / "verification.md"
 INTRODUCTION = """# Verification
 
 `python tests/verification/page.py` solves the problems in `tests/verification/` with
@@ -40,21 +43,25 @@ def section(problem, rows):
     return "\n".join(lines) + "\n"
 
 
+def written_sections():
+    text = PAGE.read_text("utf-8") if PAGE.exists() else ""
+    return {
+        found[1]: found[0] for found in re.finditer(r"^### (.*)\n(?:\n*[^#\n].*\n)*", text, re.M)
+    }
+
+
 def main(names):
-    parts, topic, missed = [INTRODUCTION], None, 0
+    sections, missed = written_sections() if names else {}, 0
     for problem in every_problem():
-        if names and not any(name in problem.run.__name__ for name in names):
-            continue
-        start = time.process_time()
-        rows = list(problem.run())
-        missed += sum(not row.passes for row in rows)
-        if problem.topic != topic:
-            topic = problem.topic
-            parts.append(f"## {topic}\n")
-        parts.append(section(problem, rows))
-        print(f"{parts[-1]}({time.process_time() - start:.1f} s of CPU)\n", flush=True)
-    if not names:
-        (TESTS.parent / "docs" / "verification.md").write_text("\n".join(parts), encoding="utf-8")
+        if not names or any(name in problem.run.__name__ for name in names):
+            start, rows = time.process_time(), list(problem.run())
+            missed += sum(not row.passes for row in rows)
+            sections[problem.title] = text = section(problem, rows)
+            print(f"{text}({time.process_time() - start:.1f} s of CPU)\n", flush=True)
+    parts = [INTRODUCTION]
+    for topic, problems in groupby(every_problem(), lambda problem: problem.topic):
+        parts += [f"## {topic}\n", *(sections[p.title] for p in problems if p.title in sections)]
+    PAGE.write_text("\n".join(parts), encoding="utf-8")
     return f"{missed} figures missed their tolerance" if missed else 0
 
 

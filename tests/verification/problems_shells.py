@@ -219,10 +219,10 @@ def strip_with_end_moment():
 
 @problem("Nonlinear shells", "Hemisphere with an 18° hole", SZE, slow=True)
 def nonlinear_hemisphere():
-    """A quarter, with the table's 16×16 quadrilaterals, or 32×32 pairs of triangles."""
+    """A quarter, with the table's 16×16 quadrilaterals, or 48×48 pairs of triangles."""
     table = [(40, 1.499, 1.840), (100, 2.596, 3.833), (200, 3.406, 5.902), (300, 3.816, 7.234)]
     table += [(400, 4.067, 8.178)]
-    for cell, count in zip(CELLS, (16, 32)):
+    for cell, count in zip(CELLS, (16, 48)):
         model, motions = pinched_hemisphere(open_hemisphere(count, cell), 400, linear=False)
         for (P, *published), state in zip(table, states_at(model, [row[0] / 400 for row in table])):
             for name, *pair in zip(("outward", "inward"), published, motions(state)):

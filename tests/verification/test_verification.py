@@ -2,6 +2,11 @@ import pytest
 from verification.harness import every_problem
 
 
+def test_titles_tell_the_problems_apart():
+    titles = [problem.title for problem in every_problem()]
+    assert len(set(titles)) == len(titles)
+
+
 @pytest.mark.parametrize(
     "problem",
     [
