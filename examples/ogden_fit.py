@@ -56,7 +56,7 @@ tests, stretch, measured = read(sys.argv[1]) if len(sys.argv) > 1 else synthetic
 # One unit cube for each measurement, so that one solve gives every curve.
 cube = fem.box((1, 1, 1))
 first_nodes = 8 * np.arange(len(tests))[:, None]
-points = np.concatenate([cube.points + [0, 0, 2 * n] for n in range(len(tests))])
+points = np.concatenate([cube.points + 2 * n * np.eye(3)[2] for n in range(len(tests))])
 mesh = fem.Mesh(points, {"hexahedron": cube.cells["hexahedron"] + first_nodes})
 sides = {name: cube.select_nodes(name) + first_nodes for name in cube.sets}
 model = fem.Model(mesh, u=3, p=fem.Field(1, degree=0))

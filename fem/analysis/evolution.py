@@ -112,5 +112,5 @@ def _check_method(method: Any, dt: Any, spectral_radius: Any) -> None:
         raise ValueError(f"method= is one of {', '.join(map(repr, _METHODS))}, not {method!r}")
     if dt is not None and not dt > 0:
         raise ValueError(f"dt= is the longest step, and must be positive, not {dt!r}")
-    if not 0 <= spectral_radius <= 1:
+    if not 0 <= float(spectral_radius) <= 1:
         raise ValueError(f"spectral_radius= lies from 0 to 1, not {spectral_radius!r}")

@@ -67,7 +67,7 @@ class SeriesArc:
         """Places that are about as far apart, in length and in angle, as steps by arc length."""
         scaled = np.array([self.next_control.scaled(move) for move in self.moves[1:]])
         s, k = np.linspace(0, 1, 201), np.arange(len(scaled))
-        slopes = ((k + 1) * s[:, None] ** k) @ np.linalg.qr(scaled.T, mode="r").T
+        slopes = ((k + 1) * s[:, None] ** k) @ np.transpose(np.linalg.qr(scaled.T, mode="r"))
         speeds = np.linalg.norm(slopes, axis=1)
         angles = np.linalg.norm(np.diff(slopes / speeds[:, None], axis=0), axis=1)
         cost = np.r_[0, np.cumsum(np.maximum(angles / _BEND, speeds[1:] * s[1] / (LONGEST / 2)))]

@@ -20,7 +20,11 @@ from fem.tracking import NotDifferentiableError, alive, anchored
 
 def check_constraints(setup: Setup, tags: set[Any]) -> None:
     """Raise for the constraints whose part in these derivatives is not known."""
-    placed = [*setup.relations.values(), *setup.bounds.values(), *setup.contacts.values()]
+    placed: list[Any] = [
+        *setup.relations.values(),
+        *setup.bounds.values(),
+        *setup.contacts.values(),
+    ]
     if placed and alive(setup.system.structure.mesh.tracked_points) is not None:
         raise NotDifferentiableError(
             f"{placed[0].label} has no derivative in the mesh's points; model.constrain has"

@@ -33,7 +33,7 @@ def contents(state: Readable, outputs: Mapping[str, Any]) -> tuple[np.ndarray, l
     cells = _cells(state)
     fields = state.setup.system.unknowns.fields
     by_node = {name: split(state[name])[0] for name, field in fields.items() if not field.is_global}
-    by_cell = {}
+    by_cell: dict[str, Any] = {}
     for name, output in outputs.items():
         values, is_per_cell = _values(state, name, output, cells)
         (by_cell if is_per_cell else by_node)[name] = values

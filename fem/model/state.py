@@ -37,7 +37,7 @@ def input_tags(setup: Setup) -> set[Any]:
     return tags_of(tracked_inputs(setup.system) + [c.tracked[0] for c in conditions])
 
 
-def refuse_on_contacts(setup: Setup, chosen: np.ndarray, what: str) -> None:
+def refuse_on_contacts(setup: Setup, chosen: Any, what: str) -> None:
     """Raise if some of the chosen unknowns lie on a contact, whose forces carry no derivative."""
     for contact in setup.contacts.values():
         if chosen[setup.system.unknowns.rows(contact.field, contact.touched)].any():

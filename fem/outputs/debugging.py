@@ -15,7 +15,7 @@ def debug(system: System, frame: Frame, term: Any, element: int) -> list[Any]:
     for assembler in assemblers:
         block = assembler.block
         for place in np.flatnonzero(block.numbers == element):
-            data = block.element_data(assembler.arrays(frame), place)
+            data = block.element_data(assembler.arrays(frame), int(place))
             return [value for _, value in Element(block.local, data, plain=True).values()]
     numbers = np.concatenate([assembler.block.numbers for assembler in assemblers])
     raise ValueError(

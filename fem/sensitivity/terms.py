@@ -74,7 +74,9 @@ def at_points(block: Block, stores: Mapping[str, list]) -> list[Port]:
 class _Programs:
     """Those of one traced term."""
 
-    def __init__(self, block: Block, form: Form, arrays: Mapping[str, Any]) -> None:
+    def __init__(
+        self, block: Block, form: Form, arrays: Mapping[str, Any], sites: Mapping[str, int]
+    ) -> None:
         assert form.derive is not None
         flux, local = form.derive(False).flux, block.local
         starts = accumulate((g.components * g.jet for g in form.groups), initial=0)
@@ -84,10 +86,10 @@ class _Programs:
             if name == INTERNAL:
                 self.inner = reading(block, form, arrays, [port(block, Source("", "cell", nodes))])
                 continue
-            nodes, sites = nodes.reshape(group.components, -1).T, len(arrays[name, "sites"])
+            nodes = nodes.reshape(group.components, -1).T
             layout: Any = "nodal" if group.table is None else "tabulated"
             forces.append(
-                port(block, Source(name, layout, nodes, group.columns, group.table), sites)
+                port(block, Source(name, layout, nodes, group.columns, group.table), sites[name])
             )
         energy = port(block, Source("", "uniform", np.array([form.energy], object)))
         self.forces = reading(block, form, arrays, forces)
@@ -95,7 +97,7 @@ class _Programs:
         self.history = reading(block, form, arrays, at_points(block, form.stores))
 
 
-_programs: WeakKeyDictionary[Form, tuple[Block, list[int], _Programs]] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[Form, tuple[Block, dict[str, int], _Programs]] = WeakKeyDictionary()
 
 
 class _Term:
@@ -121,11 +123,11 @@ class _Term:
                 f"{self.block.local.definition.label} runs uncompiled, and derivatives through an"
                 " analysis need compiled terms"
             )
-        values = {(x, "sites"): self._frame.values[x] for x in self.block.local.columns}
-        sizes, known = list(map(len, values.values())), _programs.get(self._form)
-        if known is None or known[:2] != (self.block, sizes):
-            programs = _Programs(self.block, self._form, self._arrays | values)
-            known = _programs[self._form] = self.block, sizes, programs
+        sites = {name: len(self._frame.values[name]) for name in self.block.local.columns}
+        known = _programs.get(self._form)
+        if known is None or known[:2] != (self.block, sites):
+            programs = _Programs(self.block, self._form, self._arrays, sites)
+            known = _programs[self._form] = self.block, sites, programs
         return known[2]
 
     def reads(self, tracked: Tracked) -> dict[str, Any] | None:
@@ -169,7 +171,7 @@ class Terms:
 
     def forces(self, tracked: Tracked, among: Sequence[Assembler] | None = None) -> Any:
         """A vector with the derivatives of the terms' forces. Constant terms are left out."""
-        unknowns, by_field = self._system.unknowns, {}
+        unknowns, by_field = self._system.unknowns, dict[str, Any]()
         for assembler in self._system.static if among is None else among:
             term = self._term(assembler)
             if (arrays := term.reads(tracked)) is not None:
