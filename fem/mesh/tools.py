@@ -82,12 +82,12 @@ def _over(base: CellType, swept: CellType) -> tuple[np.ndarray, np.ndarray]:
     return below, np.unique(swept.nodes[:, -1], return_inverse=True)[1]
 
 
-def merge(*meshes: Mesh, tolerance: float | None = None, **named: Mesh) -> Mesh:
+def merge(*meshes: Mesh, tolerance: float | None = None, weld: bool = True, **named: Mesh) -> Mesh:
     """One mesh from several, joined where nodes of different meshes coincide.
 
     Each mesh's cells become a set, named by its keyword or position, and its own sets are
     "name.set". The first mesh keeps its node numbers. `tolerance` is a distance, by default 1e-9
-    of the whole extent.
+    of the whole extent. With `weld=False` the meshes stay apart, for contact or a tie.
     """
     parts = {str(i): mesh for i, mesh in enumerate(meshes)} | named
     if not parts or not all(isinstance(mesh, Mesh) for mesh in parts.values()):
@@ -97,7 +97,13 @@ def merge(*meshes: Mesh, tolerance: float | None = None, **named: Mesh) -> Mesh:
     if len({cell(k).order for m in parts.values() for k in m.cells if m.dim == dim}) > 1:
         raise ValueError("cells of order 1 and 2 do not fit together; use with_order on each mesh")
     clouds = [np.pad(m.points, ((0, 0), (0, space - m.points.shape[1]))) for m in parts.values()]
-    points, numbers = _fuse(clouds, tolerance)
+    if weld:
+        points, numbers = _fuse(clouds, tolerance)
+    else:
+        points = np.concatenate(clouds)
+        numbers = np.split(
+            np.arange(len(points)), np.cumsum([len(x) for x in clouds[:-1]], dtype=int)
+        )
     pieces = [
         (kind, number[rows])
         for mesh, number in zip(parts.values(), numbers)

@@ -100,6 +100,8 @@ def test_merging_joins_coincident_nodes_and_keeps_sets_apart():
     with pytest.raises(ValueError, match=r"left.xmin, right.xmin"):
         mesh.select("xmin")
     assert len(merge(box(2), box(2, origin=5)).points) == 6
+    apart = merge(box(2), box(2, origin=1), weld=False)
+    assert apart.select_nodes("0.xmax").tolist() == [2] != apart.select_nodes("1.xmin").tolist()
 
 
 def test_merging_refuses_overlaps_and_mixed_orders():
