@@ -60,14 +60,14 @@ def _decompose(a: Any, triangle: str, with_vectors: bool) -> EighResult:
     if triangle.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     a = unwrap(square(a))
-    if type(a) is not Value or not a.size:
-        return EighResult(*map(assignable, np.linalg.eigh(plain(a), triangle)))  # type: ignore[arg-type]
-    values = None if holds_nodes(a, "eigh") else np.linalg.eigh(plain(a), triangle)  # type: ignore[arg-type]
     a = a if triangle.upper() == "L" else a.mT
-    if values is None:
+    if type(a) is not Value or not a.size:
+        return EighResult(*map(assignable, np.linalg.eigh(plain(a))))
+    if holds_nodes(a, "eigh"):
         return _traced(a)
+    values, vectors = np.linalg.eigh(plain(a))
     whole = np.where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
-    return _moving(whole, *values, with_vectors)
+    return _moving(whole, values, vectors, with_vectors)
 
 
 @handles(np.linalg.eigvalsh)
@@ -108,7 +108,7 @@ def _traced_svd(a: Value) -> SVDResult:
 
 
 def _moving_svd(a: Value, with_vectors: bool) -> SVDResult:
-    """From the eigenvalues of [[0, a], [a.T, 0]]: the singular values, their negatives, and zeros."""
+    """The eigenvalues of [[0, a], [a.T, 0]] are the singular values, their negatives, and zeros."""
     (m, n), stack = a.shape[-2:], a.shape[:-2]
     k, (u, s, vh) = min(m, n), np.linalg.svd(plain(a))
 

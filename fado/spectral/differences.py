@@ -22,7 +22,7 @@ def taylor(f: Callable[[Any], Any], x: Any, direction: Any, degree: int) -> list
 
 
 def divided_differences(f: Callable[[Any], Any], x: Any, order: int) -> list[Any]:
-    """For each k up to `order`, f[x_i0, ..., x_ik] along k + 1 last axes. `x` ascends along its own.
+    """For each k up to `order`, f[x_i0, ..., x_ik] along k + 1 last axes. `x` must ascend.
 
     Each is the usual quotient, unless a series agrees with that to within its rounding error.
     """
@@ -32,7 +32,8 @@ def divided_differences(f: Callable[[Any], Any], x: Any, order: int) -> list[Any
         raise ValueError("a function of principal values must act on each entry of an array")
     last, scale = coefficients[0], np.maximum(abs(x[..., :1]), abs(x[..., -1:]))
     noise = _ROUNDING * (abs(plain(last)) + scale * abs(plain(coefficients[1])))
-    tables, place = [last], {(i,): i for i in range(n)}
+    tables = [last]
+    place: dict[tuple[int, ...], int] = {(i,): i for i in range(n)}
     for k in range(1, order + 1):
         chosen = list(combinations_with_replacement(range(n), k + 1))
         upper, lower = [place[c[1:]] for c in chosen], [place[c[:-1]] for c in chosen]

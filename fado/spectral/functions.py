@@ -1,6 +1,6 @@
 """The exponential, logarithm and square root of matrices, or of stacks of them.
 
-They are iterations of plain arithmetic, so every mode differentiates them, whatever the eigenvalues.
+They are iterations of plain arithmetic, so every mode differentiates them, at ties too.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fado.arrays.linalg import square
-from fado.core import is_traced, operand, plain, unwrap
+from fado.core import is_traced, operand, unwrap
 from fado.core.primitive import detached
 from fado.spectral.nesting import LARGEST_TRACED, holds_nodes, order_of
 from fado.spectral.principal import traced_function
@@ -74,7 +74,7 @@ def sqrtm(A: Any) -> Any:
 
 
 def _exponential(a: Any, order: int) -> Any:
-    """Taylor's series of a halved matrix, squared. It keeps exp - I until that would lose digits."""
+    """Taylor's series of a halved matrix, squared. It keeps exp - I while that saves digits."""
     eye, size = np.eye(a.shape[-1]), _norm(a)
     halvings = np.where((size > 0.5) & (size < np.inf), np.ceil(np.log2(2 * size)), 0.0)
     small = a * np.where(size < np.inf, 0.5**halvings, np.nan)
@@ -137,7 +137,7 @@ def _no_principal_value() -> Exception:
 
 
 def _logarithm(a: Any, order: int) -> Any:
-    """Square roots until the matrix is near I, then Gauss's rule for the integral of x / (1 + t x)."""
+    """Square roots until the matrix is near I, then Gauss's rule for x / (1 + t x) in t."""
     eye = np.eye(a.shape[-1])
     near, weight = _repeat(
         lambda x, weight: (_root(x, order), 2 * weight),
@@ -147,7 +147,7 @@ def _logarithm(a: Any, order: int) -> Any:
     )
     points, weights = np.polynomial.legendre.leggauss(9 + (order + 1) // 2)
     x = near - eye
-    if is_traced(plain(a)):
+    if is_traced(a):
         return weight * _traced_rule(x, (1 + points) / 2, weights / 2)
     return weight * sum(
         w * np.linalg.solve(2 * eye + (1 + t) * x, x) for t, w in zip(points, weights)

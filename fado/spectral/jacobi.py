@@ -61,7 +61,7 @@ def diagonalise(lower: list[Node], n: int) -> tuple[list[Node], np.ndarray]:
     finite = g.node(sum(map(abs, lower))) < np.inf
     diagonal = symmetric(last[1 : -n * n], n).diagonal()
     values = [g.select(finite, x, g.constant(np.nan)) for x in diagonal]
-    rows = np.column_stack([values, np.reshape(last[-n * n :], (n, n)).T]).tolist()
+    rows = [[value, *last[-n * n :][i::n]] for i, value in enumerate(values)]
     for p, q in pairs:
         swap, both = rows[q][0] < rows[p][0], list(zip(rows[p], rows[q]))
         rows[p] = [g.select(swap, y, x) for x, y in both]

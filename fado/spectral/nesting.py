@@ -25,7 +25,7 @@ def holds_nodes(x: Any, name: str) -> bool:
     return is_traced(x)
 
 
-def refusal(what: str) -> Exception:
+def refusal(what: str) -> BaseException:
     from fado.trace.errors import Abort
 
     return Abort(f"{what} cannot be compiled, at {user_line()}")

@@ -100,16 +100,20 @@ def _guard(slope: Node) -> Node:
 
 
 class Eigenvectors(Given):
-    """Its arguments are the vectors, then the lower triangle of the matrix."""
+    """Its arguments are the vectors, then the lower triangle of the matrix.
 
-    def __init__(self, n: int) -> None:
-        self.n, self.results, self.key = n, n * n, f"eigenvectors {n}"
+    `order` is that of the next derivative. Each divides by the gaps once more, so needs them wider.
+    """
+
+    def __init__(self, n: int, order: int = 1) -> None:
+        self.n, self.order, self.results, self.key = n, order, n * n, f"eigenvectors {n} {order}"
 
     def push(self, call: Node, tangents: list[Tangent]) -> list[Tangent]:
         g, n = call.graph, self.n
-        vectors = np.reshape(np.array(g.results(call), object), (n, n))
+        further = g.call(Eigenvectors(n, self.order + 1), call.args)
+        vectors = np.reshape(np.array(further, object), (n, n))
         values = (vectors.T @ symmetric(list(call.args[n * n :]), n) @ vectors).diagonal()
-        closest = CLOSEST_VECTORS * largest(list(values))
+        closest = CLOSEST_VECTORS ** (1 / self.order) * largest(list(values))
         weights = np.full((n, n), g.zero)
         for i, j in zip(*np.nonzero(1 - np.eye(n))):
             gap = values[j] - values[i]

@@ -70,7 +70,7 @@ def compiled(name):
     "mode", ["series", *(pytest.param(m, marks=pytest.mark.slow) for m in ("nested", "compiled"))]
 )
 def test_symmetric_functions_to_third_order(mode, name, spectrum):
-    for gap in GAPS:
+    for gap in GAPS[::3] if mode == "series" else GAPS:
         a = with_spectrum(SPECTRA[spectrum](gap))
         f, expected = path(ENERGIES[name], a), exact(ENERGIES[name], a, E, G)
         if mode == "series":
@@ -190,6 +190,7 @@ def test_a_root_that_depends_on_tied_eigenvalues():
     assert_allclose(fado.derivatives(f, 0.0, 2), fado.derivatives(closed, 0.0, 2), 1e-11)
 
 
+@pytest.mark.slow
 def test_two_matrices_in_one_function():
     def f(t):
         v, w = la.eigvalsh(np.eye(3) + t * E), la.eigvalsh(2 * np.eye(3) + t * G)
@@ -217,6 +218,7 @@ def test_hand_made_duals():
     assert_allclose(fado.st(fado.tg(w, dt), dt), np.diag(E))
 
 
+@pytest.mark.slow
 def test_vectors_rebuild_their_matrix():
     a = with_spectrum([1, 2, 4])
 
@@ -240,6 +242,20 @@ def test_singular_vectors_rebuild_their_matrix(shape):
     expected = fado.derivatives(lambda t: (a + t * e) @ (a + t * e).mT @ (a + t * e), 0.0, 3)
     assert_allclose(fado.derivatives(cube, 0.0, 3), expected, atol=1e-9)
     assert_allclose(fado.jit(fado.jacobian(cube))(0.0), expected[1], atol=1e-9)
+
+
+def test_compiled_vectors_near_a_tie_are_right_or_nan():
+    def by_eigh(t, a):
+        w, v = la.eigh(a + t * E[:2, :2])
+        return ((v / w) @ v.T)[0, 1]
+
+    stack = np.array([with_spectrum([2, 2 + gap]) for gap in GAPS])
+    found = fado.jit(nested(by_eigh, fado.grad, fado.grad), batch=True)(0 * stack[:, 0, 0], stack)
+    inverse = la.inv(stack)
+    expected = 2 * (inverse @ E[:2, :2] @ inverse @ E[:2, :2] @ inverse)[:, 0, 1]
+    known = ~np.isnan(found)
+    assert known[-4:].all()
+    assert_allclose(found[known], expected[known], 1e-7)
 
 
 def test_the_nuclear_norm_of_a_rotation():

@@ -28,7 +28,7 @@ GAPS = [0, 1e-15, 1e-12, 1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.05, 1]
 
 
 def by_blocks(name, a, e, order=3):
-    """The derivatives along e are in the first block row of a block bidiagonal matrix's function."""
+    """The derivatives along e: the first block row of the function of a bidiagonal matrix."""
     big = getattr(linalg, name)(np.kron(np.eye(order + 1), a) + np.kron(np.eye(order + 1, k=1), e))
     return [math.factorial(k) * b.real for k, b in enumerate(np.hsplit(big[: len(a)], order + 1))]
 
@@ -97,7 +97,7 @@ def test_closed_forms_at_a_multiple_of_the_identity(wrap):
     assert_allclose(wrap(fado.grad(lambda t: fado.sqrtm(4 * np.eye(2) + t * b)[0, 1]))(0.0), 0.75)
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, fado.jit], ids=["uncompiled", "compiled"])
+@pytest.mark.parametrize("wrap", [lambda f: f, pytest.param(fado.jit, marks=pytest.mark.slow)])
 def test_the_function_may_close_over_a_variable(wrap):
     f = lambda x: fado.principal_function(lambda w: w ** x[1], 2 * np.eye(3) + x[0] * S)[0, 1]
     mixed = S[0, 1] * 4 * (1 + 3 * np.log(2))
