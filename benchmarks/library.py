@@ -61,7 +61,7 @@ def mixed(formulation):
 
 
 STEEL, RUBBER = {"E": 200.0, "nu": 0.3}, {"mu": 1.0, "lam": 5.0}
-PLASTIC = STEEL | {"yield_stress": 0.5, "hardening": 1.0}
+PLASTIC = STEEL | {"yield_stress": 3.0, "hardening": 20.0}
 SECTION = lib.Section.rectangle(0.1, 0.2)
 CASES = {
     "neo_hooke": solid(lib.neo_hooke, **RUBBER),
