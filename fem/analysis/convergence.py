@@ -85,6 +85,7 @@ class Convergence:
         still = correction <= rtol * sizes
         if not still.all():
             still &= np.max(self._corrections[-2:], axis=0) <= rtol * sizes
+        still &= not equations.setup.contacts  # the penalty makes a force of the least motion
         small = (self._norms(unbalanced) <= rtol * self._scales) | still
         slowed = correction <= np.sqrt(rtol) * sizes
         stalled = np.zeros_like(small)

@@ -51,7 +51,8 @@ class Equations:
         """Whether the terms are. Bounds and contact may make the equations nonlinear."""
         self._is_assembled = self._is_linearised = self._supports_checked = False
         self._is_treated_as_symmetric = self._is_symmetric
-        self._floating: FreeMotions | None = None
+        self.floating: FreeMotions | None = None
+        """The rigid motions that neither supports nor terms resist at first."""
 
     def assemble(self, frame: Frame, data: np.ndarray | None) -> Evaluation:
         """The terms' forces and, given `data`, their matrix. A subclass may add inertia."""
@@ -87,7 +88,7 @@ class Equations:
         if self.unilateral:
             self.solver.update(self._matrix, self.held, False)  # for products with the terms alone
             forces = np.where(self.held, 0, self.setup.condensed(residual))
-            self.unilateral.choose(forces, self._floating, self.solver.multiply)
+            self.unilateral.choose(forces, self.floating, self.solver.multiply)
             self._update_solver()
 
     def direction(self, frame: Frame, right_side: np.ndarray, rtol: float) -> np.ndarray:
@@ -125,9 +126,10 @@ class Equations:
         if self.unilateral:
             self.solver.update(self._matrix, self.held, False)
         found = free_motions(self.setup, self.solver, self.held, not self.unilateral)
+        self.floating = found
         if found and not self.unilateral:
             raise SupportError(found.complaint)
-        self._floating, self._supports_checked = found, True
+        self._supports_checked = True
         if self.unilateral:
             self._update_solver()
 

@@ -42,8 +42,7 @@ class FreeMotions:
         body = self._bodies[0]
         return (
             f"{body.name} has too few supports: nothing resists"
-            f" {_describe(body.free, body.motions, self._names)}. Hold it with model.fix; or, if"
-            " a term has no stiffness in the starting state, give start="
+            f" {_describe(body.free, body.motions, self._names)}. Hold it with model.fix"
         )
 
     def describe(self, combination: np.ndarray) -> str:

@@ -1,4 +1,4 @@
-"""A start for models that have no stiffness until they deform: cables, membranes, p-Laplacians."""
+"""A start for models that have no stiffness until they deform: cables, membranes, radiation."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,10 +11,11 @@ from fem.analysis.failures import StepFailure
 from fem.analysis.newton import Balance, Newton
 from fem.analysis.tangent import ConstrainedSolver
 from fem.assembly.frame import Frame
-from fem.errors import NotFiniteError
+from fem.errors import NotFiniteError, SupportError
 from fem.linear import SingularMatrixError, create_solver, dot
 
 _PRESTRESS = 1e-4  # of a field's stiffness
+_GROUND = 1e-8  # of that, against a drift of the whole
 _OCTAVES = 200  # the range of the search, since the prestress is in no known units
 
 
@@ -30,11 +31,15 @@ def from_slack(
 
     That stays singular, or finds stiffness only after it has fallen over.
     """
+    if (free := equations.floating) and abs(free.turns).max() * free.extent > 1e-6 * abs(
+        free.motions
+    ).max():
+        return None  # a load would give a turn stiffness, and hide the missing support
     links = _links(equations)
     try:
         start = _sagged(equations, links, frame, external, support_step)
         found = newton.balance(start, external, 0 * support_step, force_scales)
-    except (StepFailure, NotFiniteError, SingularMatrixError):
+    except (StepFailure, NotFiniteError, SingularMatrixError, SupportError):
         return None
     return None if _has_fallen(equations, links, frame, found.frame) else found
 
@@ -63,7 +68,7 @@ def _sagged(
     tensions = abs(K.diagonal())
     for span in unknowns.active.values():
         tensions[span] = _PRESTRESS * tensions[span].max() or 1
-    net = sparse.diags_array(tensions) @ (sparse.diags_array(links.sum(axis=1)) - links)
+    net = sparse.diags_array(tensions) @ (sparse.diags_array(links.sum(axis=1) + _GROUND) - links)
     plain = create_solver(None, equations.system.structure.layout)
     solver = ConstrainedSolver(plain, equations.sparsity, equations.setup.elimination)
     solver.update(K, equations.held, False, net)

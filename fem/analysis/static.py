@@ -68,7 +68,7 @@ def solve(
         task = frame, setup.external(applied.loads), support_step, state.force_scales
         try:
             found = newton.balance(*task)
-        except SingularMatrixError:
+        except (SingularMatrixError, SupportError):
             if log or equations.is_linear or not isinstance(newton, Newton):
                 raise
             if (sagged := from_slack(newton, equations, *task)) is None:

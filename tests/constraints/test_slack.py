@@ -44,3 +44,12 @@ def test_a_linkage_is_still_a_mechanism(force):
         return
     with pytest.raises(fem.SupportError, match="no resistance"):
         fem.solve(model)
+
+
+def test_radiation_alone_cools_a_body_from_absolute_zero():
+    model = fem.Model(fem.box((4, 4)), T=1)
+    model.add(fem.density(lambda grad_T, T: 50 * grad_T @ grad_T / 2 - 1000 * T))
+    with pytest.raises(fem.SupportError, match="constant added to T"):
+        fem.solve(model)
+    model.add(fem.density(lambda T: 5.67e-8 * T**5 / 5), on="xmax")
+    assert np.isclose(fem.solve(model).at("T", [1, 0.5]), (1000 / 5.67e-8) ** 0.25)

@@ -10,13 +10,9 @@ def apart(**meshes):
     return fem.merge(**moved).with_points(np.vstack([m.points for m in meshes.values()]))
 
 
-def block(counts, size=1.0, corner=0.0, cell=None, warp=0.0):
-    """A box whose nodes `warp` moves along its first axes, so that it still fills the box."""
+def block(counts, size=1.0, corner=0.0, cell=None):
     mesh = fem.box(counts, size=size, **({"cell": cell} if cell else {}))
-    points = mesh.points.copy()
-    unit = points / np.asarray(size)
-    points[:, :-1] += (warp * (0.5 - abs(unit - 0.5)) * size)[:, :-1]
-    return mesh.with_points(points + corner)
+    return mesh.with_points(mesh.points + corner)
 
 
 def quarter_disc(count, radius, grading, cell="quad"):
