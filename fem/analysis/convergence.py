@@ -33,9 +33,8 @@ class Convergence:
         # Nor do those of a first penetration.
         first = self._norms(equations.unbalanced(residual)) * (not equations.setup.contacts)
         loads = self._norms(external)
-        self._least_scales = np.maximum.reduce(
-            [first, loads, [scales.get(x, 0) for x in self._spans]]
-        )
+        earlier = np.array([scales.get(name, 0) for name in self._spans])
+        self._least_scales = np.max([first, loads, earlier], axis=0)
         self._scales = self._least_scales
         self._corrections: list[np.ndarray] = []
         self._last: tuple[np.ndarray, np.ndarray] | None = None

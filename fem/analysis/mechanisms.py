@@ -84,7 +84,7 @@ def free_motions(
     if not candidates:
         return None
 
-    trial, found = np.zeros_like(motions), []
+    trial, found = np.zeros_like(motions), list[Body]()
     for body, allowed in candidates.items():
         trial[by_body[body], : allowed.shape[1]] = motions[by_body[body]] @ allowed
     forces = setup.condensed(solver.multiply(trial))

@@ -64,7 +64,8 @@ class ConstrainedSystem(System):
         def fitted(values: Values) -> Values:
             kept = {x: v for x, v in values.items() if x in _own_fields(source)}
             return kept | {
-                x: values[x] if np.shape(values.get(x)) == v.shape else v for x, v in zeros.items()
+                x: values[x] if np.shape(values.get(x, ())) == v.shape else v
+                for x, v in zeros.items()
             }
 
         values, old, rates = map(fitted, (frame.values, frame.old, frame.rates))

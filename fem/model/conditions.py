@@ -95,15 +95,17 @@ def _is_zero(column: Any) -> bool:
     return alive(column) is None and not column.any()
 
 
-def condition(kind: type[Condition], space: Space, on: Any, value: Any, components: Any) -> Any:
+def condition(
+    kind: type[Condition], space: Space, on: Any, value: Any, components: Any, label: str = ""
+) -> Any:
     verb, field = "fix" if kind is Support else "load", space.field
     if on is None and not field.is_global:
         raise TypeError(f"{verb}({space.name!r}) needs on=: a set's name, a predicate or nodes")
-    label = f"{verb}({space.name!r}, on={describe_selection(on)})"
+    label = label or f"{verb}({space.name!r}, on={describe_selection(on)})"
     sites = space.select(on)
     if not len(sites):
         raise ValueError(f"{label} selects no place where the field has values")
-    chosen = _components(components, field.unknowns, label)
+    chosen = chosen_components(components, field.unknowns, label)
     if callable(value):
         try:
             needs = len(arguments_of(value).required)
@@ -165,7 +167,7 @@ def tracked_from_nodes(space: Space, nodal: Any) -> Any:
     return np.concatenate(parts)[rows]
 
 
-def _components(components: Any, count: int, label: str) -> np.ndarray:
+def chosen_components(components: Any, count: int, label: str) -> np.ndarray:
     if components is None:
         return np.arange(count)
     if isinstance(components, str) and set(components) <= set("xyz"):

@@ -17,7 +17,7 @@ from fem.constraints.multipliers import constraint
 from fem.constraints.relations import Relation
 from fem.fields import Field, Global
 from fem.mesh.regions import Blocks, describe, nodes_in
-from fem.model.conditions import Condition, Support, _components, condition
+from fem.model.conditions import Condition, Support, chosen_components, condition
 from fem.terms.definition import name_of
 from fem.terms.parameters import numbers
 
@@ -70,7 +70,7 @@ class Constraints(ABC):
     ) -> None:
         """Make a field follow on one selection what it does on another. Nodes need not match."""
         space = self._space(field)
-        chosen = _components(components, space.field.unknowns, f"tie({field!r})")
+        chosen = chosen_components(components, space.field.unknowns, f"tie({field!r})")
         self._enter(self._name(name, "tie"), ties.tie(space, on, to, chosen))
 
     def periodic(
@@ -84,7 +84,7 @@ class Constraints(ABC):
         space, label = self._space(field), f"periodic({field!r})"
         shape = space.field.unknowns, space.positions.shape[1]
         if sides is None or isinstance(sides, str):
-            sides = ties.box_sides(space, _components(sides, shape[1], label))
+            sides = ties.box_sides(space, chosen_components(sides, shape[1], label))
         if not len(sides) or not all(isinstance(p, list | tuple) and len(p) == 2 for p in sides):
             raise ValueError(f'sides= of {label} is letters or pairs, as in [("left", "right")]')
         given: Any
@@ -199,7 +199,7 @@ def support_along(space: Space, on: Any, to: Any, components: Components, along:
 
 def _values(space: Space, on: Any, value: Any, components: Components, label: str) -> Condition:
     """Values in any form that `fix` takes, of which no derivative can be taken."""
-    found = condition(Support, space, on, value, components)
+    found = condition(Support, space, on, value, components, label)
     return _Plain(found.space, found.sites, found.components, found.value, label, found.tracked)
 
 

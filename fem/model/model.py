@@ -161,7 +161,8 @@ class Model(Constraints):
         """
         setup = self.setup()
         unknowns = setup.system.unknowns
-        frame = after.next_frame(setup.system) if after else Frame(*[unknowns.zeros()] * 2)
+        zeros = unknowns.zeros()
+        frame = after.next_frame(setup.system) if after else Frame(zeros, zeros)
         values = dict(frame.values)
         vector, tracked = split(vector)
         if vector is not None:
@@ -246,8 +247,12 @@ class Model(Constraints):
                 known = self._structure = Structure(spaces, topologies)
             self._setup = Setup(
                 ConstrainedSystem(known, self._assemblers()),
-                *map(self._of, (Support, Load, Relation, Bound, Contact)),
-                multipliers={name: space.name for name, space in multipliers.items()},
+                self._of(Support),
+                self._of(Load),
+                self._of(Relation),
+                self._of(Bound),
+                self._of(Contact),
+                {name: space.name for name, space in multipliers.items()},
             )
         return self._setup
 

@@ -153,8 +153,8 @@ class Setup:
         offsets = self.linked.matrix @ unknowns.vector(values)
         for name, span in self.linked.spans.items():
             if not all(unknowns.fields[x].additive for x in self.relations[name].coefficients):
-                earlier = applied.prescribed.get(_OFFSETS + name)
-                offsets[span] = earlier if np.shape(earlier) == offsets[span].shape else 0
+                earlier = applied.prescribed.get(_OFFSETS + name, np.zeros(0))
+                offsets[span] = earlier if earlier.shape == offsets[span].shape else 0
         return offsets
 
     def offset_step(self, values: Values, before: Applied, after: Applied) -> np.ndarray:

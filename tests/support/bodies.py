@@ -6,8 +6,7 @@ import fem
 
 
 def apart(**meshes):
-    moved = {x: m.with_points(m.points + 100 * n) for n, (x, m) in enumerate(meshes.items())}
-    return fem.merge(**moved).with_points(np.vstack([m.points for m in meshes.values()]))
+    return fem.merge(weld=False, **meshes)
 
 
 def block(counts, size=1.0, corner=0.0, cell=None):
