@@ -65,10 +65,10 @@ def test_a_cable_goes_slack_beside_a_truss():
 
 
 @pytest.mark.slow
-def test_a_taut_cable_sags_into_the_elastic_catenary():
+def test_a_straight_cable_sags_into_the_elastic_catenary():
     EA, weight, span = 1e3, 1.0, 10.0
     model = fem.Model(polyline(np.linspace([0, 0], [span, 0], 101)), u=2)
-    model.add(lib.cable, E=EA, A=1.0, tension=1e-3)
+    model.add(lib.cable, E=EA, A=1.0)
     model.add(lib.gravity, rho=weight, g=[0, -1])
     model.fix("u", on=[0, 100])
     V = weight * span / 2
