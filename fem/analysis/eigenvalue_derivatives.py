@@ -62,6 +62,9 @@ class BucklingFactors:
         setup, system = equations.setup, equations.system
         if any(x.startswith("old ") for term in system.static for x in term.block.local.reads):
             raise NotDifferentiableError("with history, fem.buckling has no derivatives")
+        for relation in setup.relations.values():
+            if alive(relation.tracked[0]) is not None:
+                raise NotDifferentiableError(f"fem.buckling has no derivative in {relation.label}")
         tangent = ConvergedTangent(equations, state, 1e-10)
         track = Tracker(equations, start, 1e-10)(state, start, 0.0).tracking
         self._tracked = Tracked(track.frame.values if track else {})

@@ -11,7 +11,7 @@ from fem.assembly.frame import Frame
 from fem.errors import TermError
 from fem.model.setup import Applied, Setup
 
-_DIFFERENCE = 1e-4  # of the scale of t
+_DIFFERENCE = 1e-3  # of the scale of t
 
 
 class Loading(NamedTuple):
@@ -40,7 +40,7 @@ class Loaded(Equations):
         self._varying = [term for term in self.system.static if takes(term, "t", "load_factor")]
         conditions = [*setup.supports.values(), *setup.loads.values()]
         acts = [not c.is_constant or np.any(c.at(0)) for c in conditions]
-        acts += [not r.is_constant or np.any(r.offsets(0)) for r in setup.relations.values()]
+        acts += [not r.is_constant or np.any(r.at(0)) for r in setup.relations.values()]
         if not (self._varying or any(acts) or not setup.is_smooth):
             raise ValueError(
                 f"nothing in the model depends on t, so fem.{analysis} has no load to scale: use"

@@ -15,7 +15,7 @@ from fem.model.given import tags_through
 from fem.model.setup import Applied, Ramp, Setup
 from fem.model.state import State, refuse_on_contacts
 from fem.sensitivity.track import added_at, times
-from fem.tracking import NotDifferentiableError, alive, anchored
+from fem.tracking import NotDifferentiableError, alive, anchored, either
 
 
 def check_constraints(setup: Setup, tags: set[Any]) -> None:
@@ -75,26 +75,27 @@ def ramped(
     return values
 
 
-def ramped_offsets(setup: Setup, fraction: float, start: Mapping[str, Any]) -> Any:
-    """The same for the relations, as a step of the dependent unknowns."""
+def offset_motion(
+    setup: Setup, given: Mapping[str, Any], fraction: float, start: Mapping[str, Any]
+) -> Any:
+    """The step, zero but for its derivatives, by which the relations follow their offsets. Those
+    are `given` unless they are constant numbers, and ramp as the supports do."""
     unknowns, linked = setup.system.unknowns, setup.linked
-    if linked is None or fraction == 1:
+    if linked is None:
         return 0.0
-    shares, moving = np.zeros(linked.matrix.shape[0]), {}
+    parts = []
     for name, relation in setup.relations.items():
-        for field in relation.coefficients if relation.is_constant else ():
-            if field in start:
+        span = linked.spans[name]
+        offsets = either(given[name], np.zeros(span.stop - span.start))
+        if relation.is_constant and fraction != 1:
+            moving = {x: start[x] for x in relation.coefficients if x in start}
+            for field in moving:
                 _check_additive(setup, field, relation.label)
-                shares[linked.spans[name]], moving[field] = 1 - fraction, start[field]
-    offsets = shares * times(unknowns.vector(unknowns.zeros() | moving), matrix=linked.matrix)
-    return offset_motion(setup, offsets - plain(offsets))
-
-
-def offset_motion(setup: Setup, offsets: Any) -> Any:
-    """`linked.step` for a `fado` value."""
-    assert setup.linked is not None
-    dependent, size = setup.linked.elimination.dependent, setup.system.unknowns.size
-    return added_at(size, dependent, times(offsets, matrix=setup.linked.sources))
+            first = times(unknowns.vector(unknowns.zeros() | moving), matrix=linked.matrix)[span]
+            offsets = fraction * offsets + (1 - fraction) * first
+        parts.append(offsets - plain(offsets))
+    moved = times(np.concatenate(parts), matrix=linked.sources)
+    return added_at(unknowns.size, linked.elimination.dependent, moved)
 
 
 def _check_additive(setup: Setup, field: str, label: str) -> None:
@@ -154,4 +155,7 @@ def check_contacts_stay(setup: Setup, given: Mapping[str, Any]) -> None:
         if alive(given[name]) is not None:
             rows = setup.system.unknowns.rows(support.field, support.sites)[:, support.components]
             held[rows[rows >= 0]] = 1
-    refuse_on_contacts(setup, setup.completed(held), "a support that is being differentiated")
+    held = setup.completed(held)
+    if setup.linked and any(alive(x.tracked[0]) is not None for x in setup.relations.values()):
+        held[setup.linked.elimination.dependent] = 1
+    refuse_on_contacts(setup, held, "a support that is being differentiated")

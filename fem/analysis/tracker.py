@@ -66,6 +66,7 @@ class Tracker:
         exact = None if terms.is_exact else in_step_alone
         tangent = ConvergedTangent(self._equations, state, self._rtol, terms.restore, exact)
         supports = {name: support.tracked_at(state.t) for name, support in setup.supports.items()}
+        offsets = {name: relation.tracked[0] for name, relation in setup.relations.items()}
         started = Applied(first.loads if first else self._start.applied.loads)
         loads = constraints.tracked_loads(setup, state.t, Ramp(fraction, started, {}))
 
@@ -75,7 +76,7 @@ class Tracker:
             begun, applied = Earlier(first, unknowns, frame.values), external(unknowns, loads)
             given = constraints.ramped(setup, supports, fraction, begun)
             held = constraints.support_motion(setup, state.applied, given)
-            held = held + constraints.ramped_offsets(setup, fraction, begun)
+            held = held + constraints.offset_motion(setup, offsets, fraction, begun)
             if setup.contacts:
                 constraints.check_contacts_stay(setup, given)
             if setup.bounds and (unilateral := tangent.ready().unilateral):

@@ -13,6 +13,7 @@ from fem.assembly.unknowns import Unknowns
 from fem.constraints.elimination import eliminate, picking
 from fem.errors import SupportError
 from fem.mesh.checks import listing
+from fem.tracking import split
 
 _LONGEST = 5_000  # unknowns that one may depend on; they all become coupled to each other
 
@@ -38,6 +39,13 @@ class Relation:
     volume: float = 1.0
     shape: tuple[int, int] | None = None
     """Of the equations that a user wrote: (elements, equations in each)."""
+    tracked: list[Any] = field(default_factory=lambda: [None])
+    """Holds the `fado` value behind the latest offsets."""
+
+    def at(self, t: float) -> np.ndarray:
+        """The numbers of the offsets."""
+        offsets, self.tracked[0] = split(self.offsets(t))
+        return offsets
 
 
 class Relations:

@@ -20,6 +20,7 @@ from fem.mesh.regions import Blocks, describe, nodes_in
 from fem.model.conditions import Condition, Support, chosen_components, condition
 from fem.terms.definition import name_of
 from fem.terms.parameters import numbers
+from fem.tracking import NotDifferentiableError, either, split
 
 Components = Sequence[int] | int | str | None
 
@@ -95,8 +96,8 @@ class Constraints(ABC):
         elif callable(strain):
             given = lambda t: _strain(strain(t), shape, label)
         else:
-            constant = _strain(strain, shape, label)
-            given = lambda t: constant
+            constant, tracked = split(_strain(strain, shape, label))
+            given = lambda t: either(tracked, constant)
         self._enter(
             self._name(name, "periodic"), ties.periodic(space, sides, given, not callable(strain))
         )
@@ -187,13 +188,13 @@ def support_along(space: Space, on: Any, to: Any, components: Components, along:
         axes = directions.directions(space, on, along, label)
     turned = copy.copy(space)  # the same sites, with a value for each direction
     turned.field = (Global if space.field.is_global else Field)(1 if is_normal else axes.shape[1])
-    values = _values(turned, on, to, components, label)
+    values = condition(Support, turned, on, to, components, label)
     if is_normal:
         return directions.support(
-            space, sites, axes, lambda t: travel * values.at(t), values.is_constant, label
+            space, sites, axes, lambda t: travel * values.tracked_at(t), values.is_constant, label
         )
     return directions.support(
-        space, sites, axes[:, values.components], values.at, values.is_constant, label
+        space, sites, axes[:, values.components], values.tracked_at, values.is_constant, label
     )
 
 
@@ -207,23 +208,23 @@ class _Plain(Condition):
     def at(self, t: float) -> np.ndarray:
         values = super().at(t)
         if self.tracked[0] is not None:
-            raise NotImplementedError(
-                f"derivatives in the values of {self.label} are not covered; write it with"
-                " model.constrain"
+            raise NotDifferentiableError(
+                f"derivatives in the values of {self.label} are not covered; use a penalty term"
             )
         return values
 
 
-def _strain(given: Any, shape: tuple[int, int], label: str) -> np.ndarray:
+def _strain(given: Any, shape: tuple[int, int], label: str) -> Any:
+    given, tracked = split(given)
     strain = numbers(given, f"the strain of {label}")
-    if strain.ndim == 0 and strain == 0:
+    if strain.ndim == 0 and strain == 0 and tracked is None:
         return np.zeros(np.prod(shape))
     if (
         np.squeeze(strain).shape != tuple(n for n in shape if n > 1)
         or not np.isfinite(strain).all()
     ):
         raise ValueError(f"the strain of {label} is a finite array of shape {shape}, not {given!r}")
-    return strain.ravel()
+    return either(tracked, strain).ravel()
 
 
 def _surface(space: Space, on: Any, label: str) -> Blocks:

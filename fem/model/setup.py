@@ -136,7 +136,7 @@ class Setup:
         if self.linked is None:
             return {}
         unknowns, spans = self.system.unknowns, self.linked.spans
-        given = np.concatenate([relation.offsets(t) for relation in self.relations.values()])
+        given = np.concatenate([relation.at(t) for relation in self.relations.values()])
         held = np.nan_to_num(unknowns.vector(unknowns.zeros() | self._prescribed(t, None)))
         self.linked.check(held, given, 1e-14 * self.extent)
         if ramp and ramp.fraction != 1:

@@ -33,7 +33,11 @@ class Step(NamedTuple):
 
 def input_tags(setup: Setup) -> set[Any]:
     """The derivatives that are being taken in a model's parameters, points, supports and loads."""
-    conditions = [*setup.supports.values(), *setup.loads.values()]
+    conditions: list[Any] = [
+        *setup.supports.values(),
+        *setup.loads.values(),
+        *setup.relations.values(),
+    ]
     return tags_of(tracked_inputs(setup.system) + [c.tracked[0] for c in conditions])
 
 

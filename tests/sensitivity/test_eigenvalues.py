@@ -79,11 +79,10 @@ def test_modes_of_a_stressed_state():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dead_load", "step"), [(0, 3e-2), (2, 3e-4)])
-def test_buckling_factors(dead_load, step):
-    """The factors' own noise needs a long step, and their kinks under a dead load a short one."""
+@pytest.mark.parametrize("dead_load", [0, 2])
+def test_buckling_factors(dead_load):
     f = lambda x: fem.buckling(column([*x[:3], dead_load * x[3]]), 2).factors
-    check_slopes(f, [0.8, 1.0, 1.0, 1.0], step=step, rtol=1e-4, forward=True)
+    check_slopes(f, [0.8, 1.0, 1.0, 1.0], step=1e-3, rtol=1e-4, forward=True)
 
 
 @pytest.mark.slow

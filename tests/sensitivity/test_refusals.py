@@ -57,7 +57,6 @@ CASES = {
     "assemble": (lambda E: pulled(E=E).assemble()[1].sum(), "model.assemble"),
     "derive": (lambda E: rod.derive(X=[[0.0], [1.0]], u=[0, 1.0], E=E)[0], "'E'"),
     "a limit": (lambda x: tip(with_entry(pulled(E=1.0), "bound", upper=x / 4)), "bound"),
-    "a periodic strain": (lambda x: tip(with_entry(pulled(E=1.0), "periodic", x)), "strain"),
     "a periodic mesh": (
         lambda x: tip(with_entry(pulled(mesh=fem.box(2, size=x), E=1.0), "periodic", 1.0)),
         "mesh's points",
@@ -79,7 +78,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_it_raises(name):
     f, message = CASES[name]
-    with pytest.raises(NotImplementedError, match=message):
+    with pytest.raises(fem.NotDifferentiableError, match=message):
         fado.grad(f)(2.0)
 
 

@@ -33,11 +33,11 @@ def test_ties_inclined_supports_and_multipliers():
     def f(x):
         model = block(x[0])
         model.fix("u", on="xmin", to=[x[1], 0])
-        model.fix("u", on=[9], along=[1, 1], to=0.05)
+        model.fix("u", on=[9], along=[1, 1], to=0.05 * x[0])
         model.constrain(lambda u: u[1, 1] - 2 * u[0, 0], on=[[0, 4]], name="lever")
         model.constrain(lambda u, r: u[0] @ u[0] + u[0, 0] - r, on=[[11]], r=x[2], name="ring")
         first = fem.solve(model, **TIGHT)
-        model.fix("u", on=[6], along=[1, 2], to=0.1)
+        model.fix("u", on=[6], along=[1, 2], to=x[2])
         states = []
         fem.solve(model, steps=2, start=first, each_step=states.append, **TIGHT)
         forces = [first.multiplier("lever")[0], first.multiplier("ring")[0]]
@@ -59,6 +59,20 @@ def test_a_laminate_has_the_slopes_of_the_harmonic_and_the_plain_mean():
     exact = lambda k: np.array([1 / np.mean(1 / k), np.mean(k), 1 / np.mean(1 / k)])
     k = np.array([1.0, 3.0])
     assert fado.jacobian(conductivities)(k) == pytest.approx(fado.jacobian(exact)(k))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("varies", [False, True])
+def test_the_slope_of_the_mean_stress_in_the_strain_is_the_homogenised_stiffness(varies):
+    def cell(strain):
+        model = block(1.0)
+        model.periodic("u", (lambda t: t * strain) if varies else strain)
+        model.fix("u", on=[0])
+        return model, fem.solve(model, steps=2, **TIGHT)
+
+    strain = np.array([[0.1, 0.05], [0.0, -0.02]])
+    slopes = fado.jacobian(lambda strain: cell(strain)[1].mean_stress())(strain)
+    assert slopes == pytest.approx(fem.homogenise(*cell(strain)), abs=1e-9)
 
 
 def test_bounds_that_are_fixed_and_that_remember():
