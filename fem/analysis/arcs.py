@@ -68,7 +68,7 @@ def first_control(corrector: Corrector, start: Point, step: float | None) -> Con
     # Where the supports take all of the load, the response is rounding error, and must not count.
     forces = corrector.loading(start.state.frame, load).forces
     sizes = [norm(forces[span]) / k for span, k in zip(spans, stiffness) if k]
-    motion = max(control.sizes(start.tangent)[0], 1e-5 * max(sizes, default=0))
+    motion = max(control.sizes(start.tangent)[0], 1e-2 * max(sizes, default=0))
     control = replace(control, extents=load / LONGEST * np.array([motion, 1]))
     return replace(control, length=load * norm(control.scaled(start.tangent)))
 

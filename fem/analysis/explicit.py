@@ -100,8 +100,9 @@ class Explicit:
             span = end - here.frame.t
             if pace.limit < _COLLAPSE * pace.first or span > _MOST_STEPS * pace.limit:
                 raise ConvergenceError(
-                    f"at t = {here.frame.t:.6g} the stable step is {pace.limit:.3g}, too short to go"
-                    " on: look for a crushed cell, or a very stiff or light part, or step implicitly",
+                    f"at t = {here.frame.t:.6g} the stable step is {pace.limit:.3g}, too short"
+                    " to go on: look for a crushed cell, or a very stiff or light part, or step"
+                    " implicitly",
                     State(self._setup, here.frame, here.applied, here.evaluation),
                 )
             here, pace = self._burst(here, pace, end, steps_within(span, min(pace.limit, longest)))

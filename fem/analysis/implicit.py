@@ -26,6 +26,7 @@ from fem.model.state import Step
 from fem.tracking import anchored, living
 
 _TINY = 2.0**-10  # of a step
+_MOST_TINY_STEPS = 20
 
 
 class Motion(Equations):
@@ -124,7 +125,8 @@ class Implicit:
         memory: Memory = {x.removeprefix(prefix): v for x, v in resume if x.startswith(prefix)}
         if memory and state.track:
             memory = {**memory, **living(state.track.memory)}
-        if not memory and self.equations.inertia:
+        touched, struck = (state.resume.get(name, False) for name in ("touching", "struck"))
+        if self.equations.inertia and (struck or not memory):
             state, memory = self._set_off(state, t - state.t)
         state, memory, residuals = self.solved(state, t, self._scheme, memory)
         self._log.append(Step(t, residuals))
@@ -133,7 +135,19 @@ class Implicit:
         kept = (
             {} if self.is_static else {prefix + x: np.asarray(plain(v)) for x, v in memory.items()}
         )
+        kept |= self._impacts(touched)
         return replace(state, log=self._log, log_length=len(self._log), resume=kept)
+
+    def _impacts(self, before: Any) -> dict[str, np.ndarray]:
+        """Whether a mass has met a bound or a contact. The memory then holds an impulse, which
+        would set the force chattering and add energy, so the motion must set off afresh."""
+        unilateral, inertia = self.equations.unilateral, self.equations.inertia
+        if not (unilateral and inertia):
+            return {}
+        touching = unilateral.active.copy()
+        touching[: len(unilateral.pressed)] &= inertia.matrix.diagonal() > 0
+        new = touching & ~before if np.shape(before) == touching.shape else touching
+        return {"touching": touching, "struck": np.asarray(new.any())}
 
     def solved(
         self, before: State, t: float, scheme: Scheme, memory: Memory
@@ -169,13 +183,21 @@ class Implicit:
         memories: list[Memory] = [{"momentum": momentum}]
         if isinstance(self._scheme, Euler):
             return start, memories[0]
-        # A whole number of the spacings of t, so that the three steps are exactly equal.
+        # A whole number of the spacings of t, so that the steps are exactly equal.
         spacing = 2 * np.spacing(abs(start.t) + h)
         state, tiny = start, float(max(round(_TINY * h / spacing), 1) * spacing)
-        for _ in range(3):
+        count, needed, touching = 0, 3, np.asarray(False)
+        while count < needed:
             state, memory, _ = self.solved(state, state.t + tiny, Euler(), memories[-1])
-            memories.append(memory)
-        memory, back = at_start(memories[2], memories[3], tiny, inertia.matrix.diagonal() > 0)
+            memories, count, impacts = [memories[-1], memory], count + 1, self._impacts(touching)
+            touching = impacts.get("touching", touching)
+            if impacts.get("struck", False):
+                needed = max(needed, count + 2)
+            if needed > _MOST_TINY_STEPS:  # impacts never cease, so accelerations stay unknown
+                memories, needed = [memory, memory], count
+        memory, back = at_start(
+            memories[0], memories[1], count, tiny, inertia.matrix.diagonal() > 0
+        )
         values = unknowns.advance(state.frame.values, plain(back))
         begun = State(
             self._setup,

@@ -86,20 +86,22 @@ class GeneralisedAlpha:
         }
 
 
-def at_start(second: Memory, third: Memory, h: float, has_mass: Any) -> tuple[Memory, Any]:
-    """`GeneralisedAlpha`'s first memory, from the last two of three tiny steps of `Euler`, and the
-    step back from there to the start. Both are exact under a constant acceleration.
+def at_start(
+    before: Memory, last: Memory, count: int, h: float, has_mass: Any
+) -> tuple[Memory, Any]:
+    """`GeneralisedAlpha`'s first memory, from the last two of `count` tiny steps of `Euler`, and
+    the step back from there to the start. Both are exact under a constant acceleration.
 
     Unlike a solve with the mass matrix, this also serves unknowns without mass, multipliers, and
-    supports whose position or speed jumps: the first two steps absorb those.
+    supports whose position or speed jumps: two steps absorb a jump.
     """
-    acceleration = has_mass * (third["velocity"] - second["velocity"]) / h
-    force = (third["momentum"] - second["momentum"]) / h
+    acceleration = has_mass * (last["velocity"] - before["velocity"]) / h
+    force = (last["momentum"] - before["momentum"]) / h
     memory = {
-        "velocity": third["velocity"] - 3 * h * acceleration,
+        "velocity": last["velocity"] - count * h * acceleration,
         "acceleration": acceleration,
-        "momentum": third["momentum"] - 3 * h * force,
+        "momentum": last["momentum"] - count * h * force,
         "thrust": force,
         "force": force,
     }
-    return memory, 3 * h * (h * acceleration - third["velocity"])
+    return memory, count * h * ((count - 1) / 2 * h * acceleration - last["velocity"])

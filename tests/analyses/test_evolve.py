@@ -222,6 +222,24 @@ def test_a_tumbling_body_obeys_eulers_equations():
     assert state["dot_R"][0] @ state["R"][0] == pytest.approx(exact, abs=3e-3)
 
 
+def test_a_bar_presses_steadily_on_a_wall_and_rebounds():
+    model = fem.Model(fem.box((40,)), u=1)
+    model.add(spring, k=40.0)
+    model.add(library.inertia, rho=1.0)
+    model.bound("u", on="xmax", upper=0.005)
+    *pressed, free = fem.evolve(model, [1.4, 1.42, 1.44, 3], model.state(dot_u=0.01), dt=0.02)
+    assert [state.reaction("u") for state in pressed] == pytest.approx([-0.01] * 3, rel=0.05)
+    assert free.integrate("dot_u") == pytest.approx(-0.01, rel=0.03)
+
+
+@pytest.mark.parametrize("gap", [0.5, 1.5, 2.5, 3.5, 300, 1024])
+def test_an_impact_never_adds_energy(gap):
+    model = oscillator(k=0.0)
+    model.bound("u", on="end", upper=gap / 1024)
+    (state,) = fem.evolve(model, [4], model.state(dot_u=[0, 1.0]), dt=1)
+    assert -1 <= state["dot_u"][1] <= 1e-9
+
+
 CELLS = ["line3", "triangle6", "quad8", "tetra10", "hexahedron20", "wedge15", "pyramid13"]
 MORE_CELLS = ["line", "triangle", "quad", "quad9", "tetra", "hexahedron", "hexahedron27", "wedge"]
 MORE_CELLS += ["wedge18", "pyramid"]

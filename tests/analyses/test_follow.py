@@ -87,6 +87,22 @@ def test_an_imperfect_column_keeps_to_its_own_branch(flaw):
     assert not path.bifurcations and path[-1]["u"][-1, 1] > 0.7
 
 
+def test_a_heated_strip_that_cannot_expand_stays_still_until_it_buckles():
+    @fem.density
+    def heated(grad_u, t):
+        strain = (grad_u + grad_u.T + grad_u.T @ grad_u) / 2 - np.diag([1e-3 * t, 0])
+        return np.sum(strain * strain) / 2
+
+    model = fem.Model(fem.box((30, 1), size=(30, 1), cell="quad9"), u=2)
+    model.add(heated)
+    model.fix("u", on="xmin")
+    model.fix("u", on="xmax")
+    path = fem.follow(model, lambda state: abs(state["u"]).max() > 1, switch=True)
+    euler = 1e3 * (2 * np.pi / 30) ** 2 / 12
+    assert path.bifurcations[0].t == pytest.approx(euler, rel=0.015) and len(path) < 40
+    assert fem.buckling(model).factors == pytest.approx([path.bifurcations[0].t], rel=1e-5)
+
+
 def soften(u, old_worst):
     return {"worst": np.maximum(old_worst, u[1] - u[0])}
 
