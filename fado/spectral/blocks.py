@@ -1,7 +1,9 @@
 """A symmetric matrix that carries derivatives, split into a block for each group of eigenvalues."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ from fado.core import plain
 from fado.spectral.differences import taylor
 
 TIE = 32 * np.finfo(float).eps  # as a share of the largest eigenvalue
-_EXTRA_TERMS = 5
+_EXTRA_TERMS = 5, 16, 48  # tried in turn: high orders need wide clusters, and so long series
+_MOST_PRODUCTS = 40
 
 
 def labels_of(values: np.ndarray, floor: float, gap: float = 0.0, unit: float = 0.0) -> np.ndarray:
@@ -76,32 +79,47 @@ def coupling(f: Callable[[Any], Any], d: Any, group: np.ndarray, block: Any, ord
 
     The series is one in the traces of the block's powers, which are smooth at ties.
     """
-    size, degree = len(block), order + _EXTRA_TERMS
+    size = len(block)
     mean = np.trace(block) / size
-    centred = power = block - mean * np.eye(size)
-    diagonal, whole, own = np.diagonal(centred), {}, {}
-    for k in range(2, min(size, degree) + 1):
+    centred = block - mean * np.eye(size)
+    spread, centre = float(np.linalg.norm(np.diagonal(plain(centred)))), np.where(group, mean, d)
+    for attempt, extra in enumerate(_EXTRA_TERMS if order > 3 else _EXTRA_TERMS[:1]):
+        degree = order + extra if spread else order
+        if (
+            attempt
+            and len(list(islice(_partitions(degree, size), _MOST_PRODUCTS))) == _MOST_PRODUCTS
+        ):
+            break
+        directions, fits = _fit(size, degree)
+        padded = np.zeros((len(directions), *d.shape))
+        padded[:, group] = directions
+        series = [taylor(f, centre, direction, degree) for direction in padded]
+        samples = [np.stack(each) for each in zip(*series)]
+        if not spread or _converges(samples, order, spread):
+            return _off_diagonal(centred, fits, samples[2:])
+    return None
+
+
+def _converges(samples: list[Any], order: int, spread: float) -> bool:
+    """Whether the terms of the highest derivative fall off, or end as those of a polynomial do."""
+    sizes = [
+        np.max(np.abs(plain(each)), 0) * math.comb(k, order) * spread ** (k - order)
+        for k, each in enumerate(samples[order:], order)
+    ]
+    return bool(np.all(sizes[-1] + sizes[-2] <= 1e-9 * sum(sizes)))
+
+
+def _off_diagonal(centred: Any, fits: list[Any], samples: list[Any]) -> Any:
+    """The series for the whole block, less the series for its diagonal."""
+    power, diagonal, whole, own = centred, np.diagonal(centred), {}, {}
+    for k in range(2, min(len(centred), len(fits) + 1) + 1):
         power = power @ centred
         whole[k], own[k] = np.trace(power), np.sum(diagonal**k)
-    spread = float(np.linalg.norm(plain(diagonal)))
-    directions, fits = _fit(size, degree)
-    centre, series = np.where(group, mean, d), []
-    for direction in directions:
-        padded = np.zeros(d.shape)
-        padded[group] = direction
-        series.append(taylor(f, centre, padded, degree))
-    total: Any = 0.0
-    sizes = []
-    for k, (products, inverse) in enumerate(fits, 2):
-        samples = np.stack([each[k] for each in series])
-        sizes.append(np.max(np.abs(plain(samples)), 0) * spread ** (k - 2))
-        if k <= order or spread:
-            for product, row in zip(products, inverse):
-                change = _product(whole, product) - _product(own, product)
-                total = total + change * np.tensordot(row, samples, 1)
-    # Either the terms fall off, or they end, as those of a polynomial do.
-    tail = sizes[-1] + sizes[-2]
-    return None if spread and not np.all(tail <= 1e-9 * sum(sizes)) else total
+    return sum(
+        (_product(whole, product) - _product(own, product)) * np.tensordot(row, values, 1)
+        for (products, inverse), values in zip(fits, samples)
+        for product, row in zip(products, inverse)
+    )
 
 
 def _product(sums: dict[int, Any], parts: tuple[int, ...]) -> Any:

@@ -36,9 +36,11 @@ def eigenvalues(b: Any, order: int) -> Any:
     """Those of a matrix whose value is diagonal and ascending, and which carries `order` orders."""
     values = np.diagonal(plain(b), 0, -2, -1)
     # Outside this gap the ordinary rule, which divides by it order - 1 times, keeps 11 digits.
-    gap = min(1e-5 ** (1 / (order - 1)), 0.02) if order > 1 else 0.0
+    gap = 1e-5 ** (1 / (order - 1)) if order > 1 else 0.0
+    narrow = min(gap, 0.02)
     # Small eigenvalues may be strains, to be added to 1, or may only be in small units.
-    ways = labels_of(values, TIE, gap, 1.0), labels_of(values, TIE, gap), labels_of(values, TIE)
+    reaches = (gap, 1.0), (gap, 0.0), (narrow, 1.0), (narrow, 0.0), (0.0, 0.0)
+    ways = [labels_of(values, TIE, *reach) for reach in reaches]
     return _grouped(b, order, list({way.tobytes(): way for way in ways}.values()), user_line)
 
 
@@ -64,7 +66,7 @@ def _replay(last: _Step, x: Any, constant: Any = lambda arg: arg) -> Any:
 
 
 class Recorder(Interpreter):
-    """A Value's `part` is its step. Its `primal` takes the blocks' diagonals for the eigenvalues."""
+    """A Value's `part` is its step. Its `primal` takes the blocks' diagonals as eigenvalues."""
 
     order = 1
 
@@ -135,14 +137,15 @@ class Recorder(Interpreter):
         if self._reaches(x.part, in_company(self.labels)):
             raise UndefinedDerivativeError(
                 f"the eigenvalues or singular values at {self.line} repeat, and have no derivative "
-                "one by one. A symmetric function of them has, such as np.sum(w**a). For a function "
-                "of the matrix, use fado.logm, fado.sqrtm, fado.expm or fado.principal_function, "
-                "and not its eigenvectors. (Beyond the third order, only one value may repeat.)"
+                "one by one. A symmetric function of them has, such as np.sum(w**a). For a "
+                "function of the matrix, use fado.logm, fado.sqrtm, fado.expm or "
+                "fado.principal_function, and not its eigenvectors. (Beyond the third order, only "
+                "one value may repeat.)"
             )
         return x.primal
 
     def lean(self, x: Value) -> Any:
-        """A cluster moves as one, so at a kink its members take the same side and stay symmetric."""
+        """A cluster moves as one, so at a kink its members take one side and stay symmetric."""
         motion = np.ravel(self.diagonal - self.values)[self.first]
         return lean(_replay(x.part, self.values + np.reshape(motion, self.values.shape)))
 
