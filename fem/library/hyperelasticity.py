@@ -119,8 +119,8 @@ def _relax(F: Any, old_viscous: Any, dt: Any, tau: Any) -> dict[str, Any]:
     check=requires(mu=NOT_NEGATIVE, kappa=NOT_NEGATIVE, mu_viscous=POSITIVE, tau=POSITIVE),
 )
 def viscoelastic(F: Any, viscous: Any, mu: Any, mu_viscous: Any, kappa: Any) -> Any:
-    """W = μ (Ī₁ - 3) / 2 + μv (C̄ : Cv⁻¹ - 3) / 2 + κ (J - 1)² / 2, with a Maxwell branch that relaxes
-    in the time `tau`: dCv/dt = dev(C̄ Cv⁻¹) Cv / τ.
+    """W = μ (Ī₁ - 3) / 2 + μv (C̄ : Cv⁻¹ - 3) / 2 + κ (J - 1)² / 2, with a Maxwell branch that
+    relaxes in the time `tau`: dCv/dt = dev(C̄ Cv⁻¹) Cv / τ.
 
     A step is backward Euler, scaled so that det Cv = 1. For more branches, add it again with
     mu = kappa = 0.

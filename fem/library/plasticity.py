@@ -30,7 +30,7 @@ def _radial_return(strain: Any, so_far: Any, E: Any, nu: Any, *law: Any) -> tupl
     shear = E / (2 * (1 + nu))
     trial = 2 * shear * (strain - np.trace(strain) / 3 * np.eye(3))
     mises = np.sqrt(1.5 * np.sum(trial * trial))
-    # The margin makes a step that starts on the yield surface start elastic, whatever rounding says.
+    # With the margin, a step from the yield surface starts elastic, whatever rounding says.
     if mises <= flow_stress(so_far) * (1 + 1e-10):
         return np.zeros((3, 3)), 0.0
     flow = fado.root(lambda e: mises - 3 * shear * e - flow_stress(so_far + e), 0.0)

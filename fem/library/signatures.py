@@ -21,7 +21,7 @@ def required(names: Iterable[str]) -> Arguments:
 
 
 def showing(function: Callable[..., Any], names: Arguments, like: Any = None) -> Callable[..., Any]:
-    """`function(**values)`, seen as taking `names`, and named and placed in messages as `like` is."""
+    """`function(**values)`, seen as taking `names`. Messages call it `like`."""
     keyword = inspect.Parameter.KEYWORD_ONLY
     shown = [inspect.Parameter(name, keyword, default=value) for name, value in names.items()]
     if like is not None:
