@@ -103,10 +103,8 @@ class Formulation:
         """
         if self.name in ("plain", "enhanced"):
             return H, 0.0
-        dilatation, pressure = (
-            values.get("dilatation", 0.0),
-            values.get("pressure", values.get("p")),
-        )
+        dilatation = values.get("dilatation", 0.0)
+        pressure = values["pressure" if self.internal else "p"]
         if self.small_strain:
             excess = np.trace(H) - dilatation
             return H - excess / 3 * np.eye(3), -pressure * excess
