@@ -58,9 +58,12 @@ def condense(
         settled = (step <= _TOLERANCE * reach.value) | (step >= last_step.value / 2)
         harmless = effect <= _TOLERANCE * force + _ROUNDING * stiffness * size
         done.value = done.value | (settled & harmless) | ~(step < np.inf)
+        # Full steps can cycle across a kink, such as a yield surface; half of one breaks out.
+        share = k.select(step >= 0.9 * last_step.value, 0.5, 1.0)
         last_step.value, count.value = step, count.value + 1
         with k.loop(0, unknowns.size) as n:
-            unknowns[n] = unknowns[n] - k.select(done.value, 0.0, entries[system.force(outer + n)])
+            change = share * entries[system.force(outer + n)]
+            unknowns[n] = unknowns[n] - k.select(done.value, 0.0, change)
 
     with k.loop(0, outer) as row:
         with k.loop(0, outer) as column:
