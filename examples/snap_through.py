@@ -1,7 +1,7 @@
 """Push a shallow rubber arch until it turns inside out. Writes results/snap_through.png.
 
-The symmetric path passes two limit points, but a real arch leaves it sooner, at a bifurcation, and
-snaps through lopsided.
+The symmetric path loops through six limit points, but a real arch leaves it before the first, at a
+bifurcation, and snaps through lopsided.
 """
 
 from pathlib import Path
@@ -19,7 +19,7 @@ def rubber(grad_u, mu, lam):
     return mu / 2 * (np.sum(F * F) - 2) - mu * lnJ + lam / 2 * lnJ**2
 
 
-span, rise, depth = 100.0, 4.0, 2.0  # mm
+span, rise, depth = 100.0, 8.0, 2.0  # mm
 strip = fem.box((40, 2), size=(span, depth), cell="quad9")
 mesh = fem.transform(strip, lambda X: [X[0], X[1] + rise * np.sin(np.pi * X[0] / span)])
 left, crown, right = (
@@ -41,7 +41,8 @@ def is_inverted(state):
 
 symmetric = fem.follow(model, is_inverted)
 fork, join = symmetric.bifurcations[0], symmetric.bifurcations[-1]
-lopsided = fem.follow(model, lambda s: deflection(s) > deflection(join), start=fork, switch=True)
+nearly_there = 0.98 * deflection(join)
+lopsided = fem.follow(model, lambda s: deflection(s) > nearly_there, start=fork, switch=True)
 
 print("limit loads, N/mm:", [round(state.t, 4) for state in symmetric.limits])
 print(f"the arch buckles sideways at {fork.t:.4f} N/mm, {deflection(fork):.3f} mm down")
@@ -49,7 +50,7 @@ print(f"the arch buckles sideways at {fork.t:.4f} N/mm, {deflection(fork):.3f} m
 figure = Figure(figsize=(10, 3.8), layout="constrained")
 graph, shapes = figure.subplots(1, 2)
 symmetric.plot(deflection, ax=graph, xlabel="crown deflection, mm", ylabel="force, N/mm")
-branch = [state for state in lopsided if deflection(state) <= deflection(join)] + [join]
+branch = [*lopsided, join]
 graph.plot(list(map(deflection, branch)), [state.t for state in branch], label="lopsided branch")
 graph.legend(frameon=False)
 axis = np.flatnonzero(np.isclose(strip.points[:, 1], depth / 2))
@@ -57,8 +58,8 @@ axis = axis[strip.points[axis, 0].argsort()]
 (halfway,) = lopsided.where(lambda state: deflection(state) - rise)
 for state, label in (symmetric[0], "at rest"), (halfway, "halfway"), (symmetric[-1], "inverted"):
     shapes.plot(*(mesh.points + state["u"])[axis].T, linewidth=4, label=label)
-shapes.set(aspect=6, xlabel="x, mm", ylabel="y, mm")
-shapes.legend(frameon=False, loc="upper right")
+shapes.set(aspect=3, xlabel="x, mm", ylabel="y, mm")
+shapes.legend(frameon=False, loc="lower left")
 Path("results").mkdir(exist_ok=True)
 figure.savefig("results/snap_through.png", dpi=90)
 print("wrote results/snap_through.png")

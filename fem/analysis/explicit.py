@@ -81,7 +81,7 @@ class Explicit:
         self._support_step = Equations(setup).support_step
         self._masses = Masses(setup, start.next_frame(system))
         self._is_linear, self._is_damped = is_linear_in_time(system), has_rates(system)
-        moving = [*setup.supports.values(), *setup.relations.values()]
+        moving: list[Any] = [*setup.supports.values(), *setup.relations.values()]
         self._supports_move = not all(entry.is_constant for entry in moving)
         self._loads_change = not all(load.is_constant for load in setup.loads.values())
         self._applied = setup.applied(start.t)
@@ -94,7 +94,7 @@ class Explicit:
             here, pace = self._set_off(state, min(end - state.t, longest))
         else:
             stored = [state.resume[_PREFIX + x] for x in ("momentum", "forces", *Pace._fields)]
-            here = _Moment(state.frame, state.applied, state.evaluation, *stored[:2], None)
+            here = _Moment(state.frame, state.applied, state.evaluation, stored[0], stored[1], None)
             pace = Pace(*map(float, stored[2:]))
         while here.frame.t < end:
             span = end - here.frame.t

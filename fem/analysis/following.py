@@ -49,7 +49,8 @@ def follow(
     """
     check_model("follow", model, start=start)
     _check_arguments(until, method, switch, step, max_steps, rtol)
-    setup, path, log = model.setup(), Path(), []
+    setup, path = model.setup(), Path()
+    log: list[Step] = []
 
     def walk_from(state: State) -> _Walk:
         return _Walk(METHODS[method](Corrector(setup, solver, rtol)), state, step, switch, log)
@@ -92,7 +93,7 @@ class _Walk:
         self.is_resumed = bool(stored) and start.setup is corrector.setup
         self._number = int(stored["number"]) if self.is_resumed else -1
         if self.is_resumed:
-            given = stored | {"state": start, "residuals": ()}
+            given: dict[str, Any] = stored | {"state": start, "residuals": ()}
             self._control = Control(*(given[field.name][()] for field in fields(Control)))
             corrector.resume(start)
             point = Point(*(given[field.name] for field in fields(Point)))

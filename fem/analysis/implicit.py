@@ -135,17 +135,19 @@ class Implicit:
         kept = (
             {} if self.is_static else {prefix + x: np.asarray(plain(v)) for x, v in memory.items()}
         )
-        kept |= self._impacts(touched)
+        kept |= self._impacts(state, touched)
         return replace(state, log=self._log, log_length=len(self._log), resume=kept)
 
-    def _impacts(self, before: Any) -> dict[str, np.ndarray]:
+    def _impacts(self, state: State, before: Any) -> dict[str, np.ndarray]:
         """Whether a mass has met a bound or a contact. The memory then holds an impulse, which
         would set the force chattering and add energy, so the motion must set off afresh."""
         unilateral, inertia = self.equations.unilateral, self.equations.inertia
         if not (unilateral and inertia):
             return {}
         touching = unilateral.active.copy()
-        touching[: len(unilateral.pressed)] &= inertia.matrix.diagonal() > 0
+        residual = state.evaluation.forces - self._setup.external(state.applied.loads)
+        pressed = unilateral.resisted(self._setup.condensed(residual))
+        touching[: len(pressed)] = pressed & (inertia.matrix.diagonal() > 0)
         new = touching & ~before if np.shape(before) == touching.shape else touching
         return {"touching": touching, "struck": np.asarray(new.any())}
 
@@ -189,7 +191,8 @@ class Implicit:
         count, needed, touching = 0, 3, np.asarray(False)
         while count < needed:
             state, memory, _ = self.solved(state, state.t + tiny, Euler(), memories[-1])
-            memories, count, impacts = [memories[-1], memory], count + 1, self._impacts(touching)
+            memories, count = [memories[-1], memory], count + 1
+            impacts = self._impacts(state, touching)
             touching = impacts.get("touching", touching)
             if impacts.get("struck", False):
                 needed = max(needed, count + 2)

@@ -54,6 +54,7 @@ def test_a_suddenly_loaded_oscillator_converges_at_the_methods_order(method, c, 
     assert order(error) == pytest.approx(expected, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["implicit", "explicit"])
 def test_a_shaken_support_and_its_reaction(method):
     model = oscillator(base=lambda X, t: np.sin(t))
@@ -74,6 +75,7 @@ def test_free_fall_is_exact_and_starts_as_given(method):
     assert states[2]["u"] - [0.5, 0, 1 - 9.81 / 8] == pytest.approx(0, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_the_spectral_radius_sets_the_numerical_damping():
     model = oscillator(k=1e6)
     start = model.state(u=[0, 1.0])
@@ -88,6 +90,7 @@ def test_the_spectral_radius_sets_the_numerical_damping():
     assert energy(spectral_radius=1) == pytest.approx(start.energy, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method, expected", [("implicit", 2), ("euler", 1)])
 def test_creep_on_uneven_steps(method, expected):
     model = oscillator(k=2.0, c=1.0, m=0)
@@ -117,6 +120,7 @@ def test_linear_heat_flow_factorises_once_for_each_formula():
     assert len(matrices) == 2
 
 
+@pytest.mark.slow
 def test_a_field_of_first_order_beside_one_with_mass():
     model = fem.Model(polyline([[0], [1]]), u=1, T=1)
     model.add(fem.element(lambda u, T: np.sum(u**2 + T**2) / 2))
@@ -140,6 +144,7 @@ def slider(u, slip, k):
     return k * (u[1] - u[0] - slip) ** 2 / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["implicit", "explicit"])
 def test_an_impact_leaves_the_plastic_slip_that_its_energy_pays_for(method):
     model = oscillator(k=0.0)
@@ -169,6 +174,7 @@ def test_a_static_load_is_held_and_can_be_released():
         fem.evolve(model, [0, 1], bent)
 
 
+@pytest.mark.slow
 def test_a_failing_step_is_cut_back_and_a_hopeless_one_reported():
     model = oscillator(k=0.0, m=0)
     model.add(fem.element(lambda u: np.sqrt(1 + u[1] ** 2)))
@@ -179,6 +185,7 @@ def test_a_failing_step_is_cut_back_and_a_hopeless_one_reported():
     assert 0.99 < caught.value.state.t < 1
 
 
+@pytest.mark.slow
 def test_a_mass_that_depends_on_the_motion():
     """A free particle in polar coordinates moves in a straight line."""
 
@@ -199,6 +206,7 @@ def test_a_mass_that_depends_on_the_motion():
         fem.evolve(model, [1], start, method="explicit")
 
 
+@pytest.mark.slow
 def test_a_gyroscopic_term_bends_a_path_into_a_circle():
     @fem.kinetic(element=True)
     def charged(u, dot_u):
@@ -210,6 +218,7 @@ def test_a_gyroscopic_term_bends_a_path_into_a_circle():
     assert state["u"][0] == pytest.approx([1 - np.cos(1), np.sin(1)], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_tumbling_body_obeys_eulers_equations():
     from scipy.integrate import solve_ivp
 
@@ -222,6 +231,7 @@ def test_a_tumbling_body_obeys_eulers_equations():
     assert state["dot_R"][0] @ state["R"][0] == pytest.approx(exact, abs=3e-3)
 
 
+@pytest.mark.slow
 def test_a_bar_presses_steadily_on_a_wall_and_rebounds():
     model = fem.Model(fem.box((40,)), u=1)
     model.add(spring, k=40.0)
@@ -240,13 +250,12 @@ def test_an_impact_never_adds_energy(gap):
     assert -1 <= state["dot_u"][1] <= 1e-9
 
 
-CELLS = ["line3", "triangle6", "quad8", "tetra10", "hexahedron20", "wedge15", "pyramid13"]
-MORE_CELLS = ["line", "triangle", "quad", "quad9", "tetra", "hexahedron", "hexahedron27", "wedge"]
-MORE_CELLS += ["wedge18", "pyramid"]
+CELLS = "line line3 triangle quad quad8 quad9 tetra tetra10 hexahedron hexahedron20 hexahedron27"
+CELLS += " wedge wedge15 wedge18 pyramid pyramid13"
 
 
 @pytest.mark.parametrize(
-    "name", CELLS[1:4] + [pytest.param(x, marks=pytest.mark.slow) for x in CELLS[4:] + MORE_CELLS]
+    "name", ["triangle6", *(pytest.param(x, marks=pytest.mark.slow) for x in CELLS.split())]
 )
 def test_lumped_masses_are_positive_and_add_up(name):
     model = fem.Model(fem.box((2,) * cell(name).dim, size=2, cell=name), u=1)
@@ -263,6 +272,7 @@ def chain(term, **parameters):
     return model
 
 
+@pytest.mark.slow
 def test_explicit_steps_shorten_as_the_model_stiffens():
     model = chain(fem.element(lambda u: (u[1] - u[0]) ** 2 / 2 + (u[1] - u[0]) ** 4))
     model.fix("u", on="xmin")
@@ -271,6 +281,7 @@ def test_explicit_steps_shorten_as_the_model_stiffens():
     assert np.diff(state["u"]) == pytest.approx(2, abs=0.05)
 
 
+@pytest.mark.slow
 def test_explicit_steps_survive_a_stiff_wall():
     model = chain(spring, k=1.0)
     model.add(fem.element(lambda u: 1e3 * np.maximum(u[0] - 0.37, 0) ** 2), on=[[60]])
@@ -285,6 +296,7 @@ def test_explicit_steps_allow_for_heavy_damping():
     assert state["u"][1] == pytest.approx(np.exp(-0.8), rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["implicit", "explicit"])
 def test_a_wave_goes_round_a_periodic_chain(method):
     model = chain(spring, k=1.0)

@@ -65,6 +65,7 @@ def test_a_pitchfork_on_a_trivial_branch(side):
         assert last["u"][0] == pytest.approx(side * np.sqrt(last.t - 1))
 
 
+@pytest.mark.slow
 def test_a_transcritical_bifurcation():
     model = scalar(lambda u, t: (1 - t) * u[0] ** 2 / 2 + u[0] ** 3 / 3)
     last = fem.follow(model, lambda state: state["u"][0] < -0.5, switch=-1)[-1]
@@ -78,6 +79,7 @@ def test_close_bifurcations_are_told_apart():
     assert path.unstable[-1] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flaw", [1e-2, 1e-4])
 def test_an_imperfect_column_keeps_to_its_own_branch(flaw):
     model = frame(np.linspace([0, 0], [1, 0], 11), E=1.0, nu=0.3, section=Section(A=1e4, Iz=1))
@@ -87,6 +89,7 @@ def test_an_imperfect_column_keeps_to_its_own_branch(flaw):
     assert not path.bifurcations and path[-1]["u"][-1, 1] > 0.7
 
 
+@pytest.mark.slow
 def test_a_heated_strip_that_cannot_expand_stays_still_until_it_buckles():
     @fem.density
     def heated(grad_u, t):
@@ -113,6 +116,7 @@ def cracking(u, worst):
     return (2 - worst) / worst * (u[1] - u[0]) ** 2 / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [10.0, 0.1])
 def test_softening_with_history_goes_round_the_corner(k):
     model = fem.Model(polyline([[0], [1], [2]]), u=1)
@@ -125,6 +129,7 @@ def test_softening_with_history_goes_round_the_corner(k):
     assert path[-1].t == pytest.approx(2 - path[-1]["u"][1]) and not path.bifurcations
 
 
+@pytest.mark.slow
 def test_a_path_meets_a_bound():
     model = snapping(1.0)
     model.bound("u", on="start", upper=0.2)
@@ -133,6 +138,7 @@ def test_a_path_meets_a_bound():
     assert last["u"] == pytest.approx([0.2, 0.2 + last.t])
 
 
+@pytest.mark.slow
 def test_a_prescribed_rotation_rolls_a_beam_past_a_whole_turn():
     model = frame(
         np.linspace([0, 0, 0], [1, 0, 0], 13), E=1.0, nu=0.3, section=Section(1e3, 1, 9, 9)
@@ -143,6 +149,7 @@ def test_a_prescribed_rotation_rolls_a_beam_past_a_whole_turn():
     assert ring["u"][-1] == pytest.approx([-1, 0, 0], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_first_step_and_its_sense_can_be_given():
     model = snapping(1.0)
     model.load("u", on="end", value=1.0)
@@ -150,6 +157,7 @@ def test_the_first_step_and_its_sense_can_be_given():
     assert path[1].t == pytest.approx(-0.01, rel=0.05)
 
 
+@pytest.mark.slow
 def test_saving_every_state_changes_no_finding(tmp_path):
     def save(state):
         state.save(tmp_path / "state")
@@ -163,6 +171,7 @@ def test_saving_every_state_changes_no_finding(tmp_path):
     assert [state.t for state in path.bifurcations] == pytest.approx([1, 1.01])
 
 
+@pytest.mark.slow
 def test_a_path_plots():
     model = snapping(0.3)
     model.load("u", on="end", value=1.0)

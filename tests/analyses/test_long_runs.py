@@ -67,6 +67,7 @@ def test_a_restart_gives_the_same_bits(tmp_path, rates, options):
     assert_same(fem.evolve(model, TIMES[6:], start, **options)[-1], whole[-1])
 
 
+@pytest.mark.slow
 def test_a_path_restarts_to_the_same_bits(tmp_path):
     def build():
         model = sheet()
@@ -86,6 +87,7 @@ def test_a_path_restarts_to_the_same_bits(tmp_path):
     assert_same(rest[-1], whole[-1])
 
 
+@pytest.mark.slow
 def test_a_loaded_state_unloads_like_the_original(tmp_path):
     model = sheet()
     loaded = fem.solve(model, steps=3, to=0.4)
@@ -131,6 +133,7 @@ def test_a_run_that_is_killed_goes_on(tmp_path):
     assert steps_in(tmp_path / "killed") == steps_in(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_series_starts_afresh_with_a_new_run_and_numbers_a_path(tmp_path):
     model = sheet()
     for times in TIMES, TIMES[3:6]:

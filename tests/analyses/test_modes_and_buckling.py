@@ -38,11 +38,13 @@ def test_a_free_cube_has_six_rigid_modes_and_every_repeated_one(size, E, rho):
     assert vectors.T @ model.mass() @ vectors == pytest.approx(np.eye(18), abs=1e-9)
 
 
+@pytest.mark.slow
 def test_fewer_modes_than_rigid_motions():
     model = block()
     assert abs(fem.modes(model, 4).eigenvalues).max() < 1e-9 * dense_eigenvalues(model)[6]
 
 
+@pytest.mark.slow
 def test_a_free_slender_beam():
     section = Section(A=1e8, Iz=1)
     model = frame(np.linspace([0, 0], [0.6, 0.8], 61), E=1.0, nu=0.3, section=section)
@@ -59,6 +61,7 @@ def test_modes_keep_to_constraints():
     assert fem.modes(model, 5).eigenvalues == pytest.approx(dense_eigenvalues(model)[:5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [-3, 0.5, 1.5])
 def test_prestress_shifts_a_frequency_and_shows_instability(share):
     model = column()
@@ -79,6 +82,7 @@ def test_unknowns_without_mass_follow_the_others():
         fem.modes(model, 3)
 
 
+@pytest.mark.slow
 def test_a_pressure_field_adds_no_modes():
     @fem.density
     def incompressible(grad_u, p):
@@ -93,6 +97,7 @@ def test_a_pressure_field_adds_no_modes():
     assert fem.modes(model, 2).eigenvalues == pytest.approx(shear_waves**2, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_shapes_plot_and_write(tmp_path):
     shape = fem.modes(block(), 7).shapes[6]
     shape.write(tmp_path / "mode.vtu")
@@ -132,6 +137,7 @@ def test_buckling_factors_and_shapes():
     assert found.shapes[0]["u"][:, 1] == pytest.approx(np.sin(np.pi * x), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_dead_load_is_not_scaled_and_supports_are():
     model = column()
     model.load("u", on="end", value=lambda X, t: [-4 - 2 * t, 0])
@@ -149,6 +155,7 @@ def test_bending_before_buckling_does_not_lower_the_load(count, force):
     assert fem.buckling(model).factors == pytest.approx([np.pi**2], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_bending_under_a_dead_load_does_not_either():
     model = column(4)
     model.load("u", on="end", value=lambda X, t: [-4 - t, 0])
