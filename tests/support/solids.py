@@ -92,4 +92,4 @@ def assert_quadratic(residuals):
     already, which no linear convergence to the same tolerance can do."""
     r = np.array(residuals) / max(residuals)
     before, last = r[r > 1e-11][-2:]
-    assert before < 0.01 and last < 10 * before**2, residuals
+    assert last < 1e-4 and last < 10 * before**2, residuals
