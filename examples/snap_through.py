@@ -59,7 +59,7 @@ axis = axis[strip.points[axis, 0].argsort()]
 for state, label in (symmetric[0], "at rest"), (halfway, "halfway"), (symmetric[-1], "inverted"):
     shapes.plot(*(mesh.points + state["u"])[axis].T, linewidth=4, label=label)
 shapes.set(aspect=3, xlabel="x, mm", ylabel="y, mm")
-shapes.legend(frameon=False, loc="lower left")
+shapes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
 Path("results").mkdir(exist_ok=True)
 figure.savefig("results/snap_through.png", dpi=90)
 print("wrote results/snap_through.png")

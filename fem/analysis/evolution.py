@@ -86,7 +86,7 @@ def _holding_loads(start: State) -> State:
     if start.frame.held_load is not None:
         return start
     held = start.t if start.solved is not None else 1.0
-    return replace(start, frame=replace(start.frame, held_load=held))
+    return replace(start, frame=replace(start.frame, held_load=held), resume={})
 
 
 def _checked_times(times: Any, start: float) -> list[float]:
