@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fado.core.errors import user_line
 from fado.core.primitive import assignable, detached, lean, unwrap
 from fado.core.value import HANDLERS, Value, handles, is_traced, operand, plain, snapshot
 from fado.rules import elementwise as rules
@@ -24,7 +25,8 @@ def anywhere(mask: Any) -> bool:
 
 @handles(np.where)
 def where(condition: Any, *branches: Any) -> Any:
-    condition = plain(operand(condition) if type(condition) in (list, tuple) else condition)
+    condition = operand(condition) if type(condition) in (list, tuple) else condition
+    condition = plain(condition != 0 if varies(condition) else condition)
     if not branches:
         return np.nonzero(np.asarray(condition))
     if type(condition) is not Value:
@@ -61,7 +63,11 @@ def same(a: Any, b: Any) -> Any:
     result = rules.coincide(a, b)
     if (varies(a) or varies(b)) and anywhere(result):
         with np.errstate(invalid="ignore"):
-            result = both(result, either(equal(lean(a - b), 0.0), isinf(a)))
+            gap = a - b
+            tied, result = result, both(result, either(equal(lean(gap), 0.0), isinf(a)))
+        if type(result) is not Value and np.any(tied != result):
+            while varies(gap):
+                gap.tag.left_point, gap = user_line(), gap.primal
     return result
 
 
@@ -77,8 +83,10 @@ def isfinite(x: Any) -> Any:
 
 @handles(np.sign)
 def sign(x: Any) -> Any:
-    x = detached(x)
-    return rules.where(less(0.0, x), 1.0, rules.where(less(x, 0.0), -1.0, x))
+    """From the same side of zero as `abs`, so that sign(x) * abs(x) has the slope of x."""
+    zero = np.float64(0.0)
+    side = rules.where(_not_below(x, zero), 1.0, rules.where(isnan(x), detached(x), -1.0))
+    return rules.where(same(x, zero), 0.0, side)
 
 
 @handles(np.trunc, np.fix)
@@ -171,7 +179,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0.0) -> Any:
     return functools.reduce(lambda rest, pair: where(*pair, rest), pairs, default)
 
 
-@handles(np.copy, np.positive, np.conjugate, np.real)
+@handles(np.copy, np.positive, np.conjugate)
 def copy(x: Any, order: Any = None) -> Any:
     return assignable(snapshot(unwrap(operand(x))))
 
@@ -193,8 +201,8 @@ HANDLERS.update(
         np.remainder: lambda a, b: a - (a // b) * b,
         np.fmod: lambda a, b: a - trunc(a / b) * b,
         np.divmod: lambda a, b: (a // b, a % b),
-        np.heaviside: lambda x, h: rules.where(equal(x, 0.0), h, 0.5 + 0.5 * sign(x)),
-        np.copysign: lambda a, b: abs(a) * rules.where(less(b, 0.0), -1.0, 1.0),
+        np.heaviside: lambda x, h: rules.where(equal(x, 0.0), h, 0.5 + 0.5 * sign(detached(x))),
+        np.copysign: lambda a, b: abs(a) * rules.where(_not_below(b, np.float64(0.0)), 1.0, -1.0),
         np.fmax: lambda a, b: rules.where(either(_not_below(a, b), isnan(b)), a, b),
         np.fmin: lambda a, b: rules.where(either(_not_below(b, a), isnan(b)), a, b),
         np.reciprocal: lambda x: 1.0 / x,
@@ -202,6 +210,7 @@ HANDLERS.update(
         np.log2: lambda x: np.log(x) / _LN2,
         np.log10: lambda x: np.log(x) / _LN10,
         np.logaddexp2: lambda a, b: logaddexp(a * _LN2, b * _LN2) / _LN2,
+        np.real: operand,
         np.imag: lambda x: np.zeros(x.shape)[()],
         np.allclose: lambda a, b, rtol=1e-5, atol=1e-8: np.all(isclose(a, b, rtol, atol)),
     }

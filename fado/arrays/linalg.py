@@ -82,6 +82,33 @@ def solve(a: Any, b: Any) -> Any:
     return matrices.solve(*[linear.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)])
 
 
+@handles(np.linalg.pinv)
+def pinv(a: Any) -> Any:
+    a = operand(a)
+    if a.ndim < 2:
+        raise np.linalg.LinAlgError(f"expected matrices, not shape {a.shape}")
+    if a.shape[-2] < a.shape[-1]:
+        return pinv(a.mT).mT
+    if is_traced(a):
+        raise unsupported_error("numpy.linalg.pinv in compiled code, where the rank is unknown")
+    if np.any(np.linalg.matrix_rank(plain(a)) < a.shape[-1]):
+        raise unsupported_error("numpy.linalg.pinv of a matrix that lacks full rank")
+    # With a = q r at the point, a / r is nearly orthonormal, so its normal equations lose nothing.
+    scaling = np.linalg.inv(np.linalg.qr(plain(a), "r"))
+    q = a @ scaling
+    return scaling @ solve(q.mT @ q, q.mT)
+
+
+@handles(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = operand(a), operand(b)
+    if is_traced(a) or np.linalg.matrix_rank(plain(a), rtol=rcond) < min(a.shape):
+        raise unsupported_error("numpy.linalg.lstsq of a matrix not known to have full rank")
+    x = pinv(a) @ b
+    misfit = np.sum((a @ x - b) ** 2, 0).reshape(-1) if len(a) > len(x) else np.zeros(0)
+    return x, misfit, min(a.shape), np.linalg.svd(a, compute_uv=False)
+
+
 @handles(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Any:
     a = square(a)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fado.core import linear
+from fado.core.mutation import view
 from fado.core.value import HANDLERS, handles, operand
 
 _LETTERS = string.ascii_letters
@@ -78,7 +79,8 @@ def _reduced(x: Any, term: str, needed: str) -> tuple[Any, str]:
     if len(set(term)) < len(term):
         unique = "".join(dict.fromkeys(term))
         grids = np.ix_(*[np.arange(x.shape[term.index(c)]) for c in unique])
-        x, term = linear.getitem(x, index=tuple(grids[unique.index(c)] for c in term)), unique
+        index = tuple(grids[unique.index(c)] for c in term)
+        x, term = view(x, linear.getitem, index=index), unique
     if axes := tuple(i for i, c in enumerate(term) if c not in needed):
         x, term = linear.total(x, axes=axes), "".join(c for c in term if c in needed)
     return x, term

@@ -24,8 +24,8 @@ def _kept(x: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
 
 
 @handles(np.sum)
-def sum_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    a = operand(a)
+def sum_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = None) -> Any:
+    a = operand(a) if where is None else HANDLERS[np.where](where, a, 0.0)
     axes = tuple(range(len(a.shape))) if axis is None else _axes(axis, a.ndim)
     out = linear.total(a, axes=axes)
     return _kept(out, a.shape, axes) if keepdims else out
@@ -153,8 +153,14 @@ def all_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 @handles(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     rows = np.moveaxis(operand(a), axis, 0)
+    if n and (prepend is not None or append is not None):
+        pieces = [operand(x) for x in (prepend, a, append) if x is not None]
+        edge = (1, *rows.shape[1:])
+        rows = linear.join(
+            [np.moveaxis(x, axis, 0) if x.ndim else linear.broadcast_to(x, edge) for x in pieces]
+        )
     for _ in range(n):
         rows = rows[1:] - rows[:-1]
     return np.moveaxis(rows, 0, axis)

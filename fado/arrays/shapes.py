@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from fado.arrays.elementwise import copy
 from fado.arrays.options import is_real_type
 from fado.core import linear
-from fado.core.errors import conversion_error, unsupported_error
+from fado.core.errors import ConversionError, unsupported_error, user_line
 from fado.core.mutation import reshaped, view
 from fado.core.primitive import assignable, unwrap
 from fado.core.value import HANDLERS, Value, handles, operand
@@ -125,6 +125,26 @@ def flip(m: Any, axis: Any = None) -> Any:
     return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
 
+@handles(np.rot90)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    m = operand(m)[...]
+    for _ in range(k % 4):
+        m = swapaxes(flip(m, axes[1]), *axes)
+    return m
+
+
+@handles(np.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    a = moveaxis(a, (axis1, axis2), (-2, -1))
+    rows = np.arange(max(-offset, 0), min(a.shape[-2], a.shape[-1] - offset))
+    return view(a, linear.getitem, index=(linear.ALL,) * (a.ndim - 2) + (rows, rows + offset))
+
+
+@handles(np.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    return diagonal(v, k) if np.ndim(v) == 2 else _selector(np.diag)(v, k)
+
+
 @handles(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0.0) -> Any:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
@@ -132,7 +152,10 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any
     padded = _selector(np.pad)(array, pad_width, mode)
     if mode != "constant":
         return padded
-    return padded + np.pad(np.zeros(array.shape), pad_width, constant_values=constant_values)
+    fills = operand(constant_values)
+    places = np.arange(1, fills.size + 1).reshape(fills.shape)
+    places = np.pad(np.zeros(np.shape(array), int), pad_width, constant_values=places)
+    return padded + concatenate([np.zeros(1), fills], None)[places]
 
 
 @handles(np.block)
@@ -158,7 +181,10 @@ def asarray(a: Any, dtype: Any = None) -> Any:
     if is_real_type(dtype):
         return assignable(a)
     if type(unwrap(a)) is Value:
-        raise conversion_error(f"Conversion to {np.dtype(dtype)}")
+        raise ConversionError(
+            f"Conversion to {np.dtype(dtype)} would drop a derivative, at {user_line()}. Keep "
+            "float64, or if no derivative is wanted, as for indices, convert fado.value_of(x)."
+        )
     return np.array(a, dtype)
 
 
@@ -210,12 +236,31 @@ def item(a: Any, *index: Any) -> Any:
     return a[index] if len(index) > 1 else a.ravel()[index] if index else a.reshape(())
 
 
+@handles("flat")
+class Flat:
+    """`x.flat`: the entries in C order, to read and to assign."""
+
+    def __init__(self, base: Any) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.base.ravel()[index].copy()
+
+    def __setitem__(self, index: Any, new: Any) -> None:
+        entries = self.base.flatten()
+        entries[index] = new
+        self.base[...] = entries.reshape(self.base.shape)
+
+
 def _unpacked(args: tuple[Any, ...]) -> Any:
     return args[0] if len(args) == 1 else args
 
 
-_SELECTORS = (np.tile, np.repeat, np.roll, np.take, np.take_along_axis, np.delete, np.rot90)
-_DIAGONALS = (np.diag, np.diagflat, np.diagonal, np.linalg.diagonal, np.triu, np.tril)
+_SELECTORS = (np.tile, np.repeat, np.roll, np.take, np.take_along_axis, np.delete)
+_DIAGONALS = (np.diagflat, np.triu, np.tril)
 _JOINERS = (np.hstack, np.vstack, np.dstack, np.column_stack)
 _RESHAPERS = (np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d)
 
@@ -236,6 +281,7 @@ HANDLERS.update(
         np.ravel: lambda a, order="C": reshape(a, -1, order),
         np.matrix_transpose: lambda x: swapaxes(x, -1, -2),
         np.linalg.matrix_transpose: lambda x: swapaxes(x, -1, -2),
+        np.linalg.diagonal: lambda x, offset=0: diagonal(x, offset, -2, -1),
         np.fliplr: lambda m: flip(m, 1),
         np.flipud: lambda m: flip(m, 0),
         np.split: _splitter(np.split),

@@ -13,6 +13,7 @@ import numpy as np
 from fado.core import Interpreter, Primitive, Value
 from fado.core.standins import globals_of, unproxied
 from fado.trace import Untraceable
+from fado.trace.handlers import guarded_spans
 
 _LIBRARIES = frozenset({"numpy", "scipy", "fado", "fem"}) | sys.stdlib_module_names
 # What these return is not determined by their arguments.
@@ -23,6 +24,7 @@ _CHANGING_MODULES = frozenset(
 _CHANGING_NAMES = frozenset({"open", "input", "eval", "exec", "globals", "__import__"})
 _CHANGING_IN_NUMPY = frozenset({"random", "load", "loadtxt", "genfromtxt", "fromfile", "memmap"})
 _PROBES = frozenset({"getattr", "hasattr", "vars", "__dict__", "AttributeError", "Exception"})
+_BY_NAME = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "methodcaller"})
 _CONSTANT = (
     *(int, float, complex, str, bytes, range, slice, types.NoneType, types.EllipsisType),
     *(np.generic, np.dtype, np.ufunc, types.CodeType, Primitive, Interpreter),
@@ -67,10 +69,12 @@ class Guard:
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.tests: list[str] = []
-        self.namespace: dict[str, Any] = {"is_": operator.is_}
+        self.namespace: dict[str, Any] = {"__name__": __name__, "is_": operator.is_}
         self.objects = list(roots)
         self._named: dict[int, str] = {}
         self._names: set[str] = set()  # every name and string in the code met so far
+        self._strings: set[str] = set()  # those in its data
+        self.catches = False  # whether it may handle an arithmetic error
         # Modules and classes with the names watched in each, or None for a library's module.
         self._scopes: list[tuple[Any, set[str] | None]] = []
         self._cells: list[types.CellType] = []
@@ -78,6 +82,8 @@ class Guard:
         while position < len(self.objects):
             for x in map(unproxied, self.objects[position:]):
                 position += 1
+                if type(x) is str:
+                    self._strings.add(x)
                 if id(x) not in seen and not isinstance(x, _CONSTANT):
                     seen.add(id(x))
                     self._visit(x)
@@ -87,6 +93,8 @@ class Guard:
             if watched is not None and (isinstance(scope, type) or self._names & _PROBES):
                 absent = self.name(frozenset(self._names - vars(scope).keys()))
                 self.tests.append(f"{self.name(vars(scope))}.keys().isdisjoint({absent})")
+            if watched is not None and self._names & _BY_NAME:
+                self.tests.append(f"len({self.name(vars(scope))}) == {len(vars(scope))}")
         self.tests = list(dict.fromkeys(self.tests))
         self._all = eval(f"lambda: {' and '.join(self.tests) or True}", self.namespace)
 
@@ -124,6 +132,7 @@ class Guard:
             self.tests.append(f"{self.name(key)} not in {self.name(mapping)}")
 
     def _watch_scopes(self) -> None:
+        by_name = bool(self._names & _BY_NAME)  # then any attribute may be read
         for scope, watched in self._scopes:
             if watched is None:
                 for attribute in self._names:
@@ -131,7 +140,9 @@ class Guard:
                 continue
             for key, item in list(vars(scope).items()):
                 special = isinstance(scope, type) and key.startswith("__") and callable(item)
-                if key not in watched and (special or key in self._names):
+                public = not key.startswith("_") and not isinstance(item, types.ModuleType)
+                found = by_name and (public or key in self._strings)
+                if key not in watched and (special or found or key in self._names):
                     watched.add(key)
                     self._watch_key(vars(scope), key)
 
@@ -198,6 +209,7 @@ class Guard:
             _refuse_if_changing(module, f.__name__)
             return
         self._watch(f"{name}.__code__", f.__code__)
+        self.catches |= bool(guarded_spans(f.__code__))
         for attribute in "__defaults__", "__kwdefaults__":
             if getattr(f, attribute) is not None:
                 self._watch(f"{name}.{attribute}", getattr(f, attribute))

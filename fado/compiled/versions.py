@@ -1,6 +1,7 @@
 """A function compiled for one form of its arguments and one state of everything else it reads."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -146,6 +147,8 @@ class Version:
         arguments = [np.require(x, float, ["C", "A"]) if np.ndim(x) else float(x) for x in leaves]
         if self.batch:
             results = self.program(*arguments)
+            if self.guard and self.guard.catches:
+                self._redo_failed_rows(results, arguments, rebuild)
         else:
             results = [blank.copy() for blank in self.blanks]
             status = self.program(*arguments, *results)
@@ -155,6 +158,16 @@ class Version:
             if status & programs.FAILED:
                 results = [np.full_like(y, np.nan) for y in results]
         return self.arrange(y.astype(kind, copy=False)[()] for y, kind in zip(results, self.kinds))
+
+    def _redo_failed_rows(self, results: list[Any], arguments: list[Any], rebuild: Rebuild) -> None:
+        """In Python, where a handler can run. A row that raises even there stays NaN."""
+        spoilt = [np.isnan(y).any(axis=tuple(range(1, y.ndim))) for y in results]
+        for i in np.flatnonzero(np.any(spoilt, axis=0)):
+            row = [x[i].copy() if np.ndim(x) else x for x in arguments]
+            with suppress(Exception), np.errstate(all="ignore"):
+                redone = flatten(run_uncompiled(self.f, row, rebuild, False))[0]
+                for y, value in zip(results, redone):
+                    y[i] = value
 
 
 def _is_fixed(x: Any) -> bool:

@@ -138,6 +138,7 @@ class Interpreter:
     symbolic = False  # its Values stand for numbers that are not known yet
     constant = False  # its Values carry no derivative
     boxed = False  # NumPy has been given one of its Values as an object array
+    left_point: str | None = None  # where `==` held at the point, but was false since x varies
     order = 0  # how many derivatives its Values carry
 
     def __init__(self) -> None:

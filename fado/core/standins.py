@@ -11,23 +11,20 @@ import dis
 import enum
 import functools
 import math
-import os
-import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from fado.core.callers import is_users
 from fado.core.primitive import assignable, unwrap
-from fado.core.value import HANDLERS, Value, holds_values, operand, snapshot
+from fado.core.value import HANDLERS, Value, holds_values, operand, plain, snapshot
 
 Rewrite = Callable[[types.CodeType], types.CodeType]
 
 _rewrite: contextvars.ContextVar[Rewrite | None] = contextvars.ContextVar("rewrite", default=None)
 _inside = contextvars.ContextVar("inside", default=False)
-_PACKAGES = ("fado", "fem", "numpy", "scipy", "matplotlib", "pandas", "mpmath", "sympy", "pytest")
-_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 @contextlib.contextmanager
@@ -122,18 +119,6 @@ def globals_of(f: types.FunctionType) -> dict[str, Any]:
 
 def _import(*args: Any, **kwargs: Any) -> Any:
     return translate(builtins.__import__(*args, **kwargs))
-
-
-@functools.lru_cache(maxsize=1024)
-def is_users(module: str | None) -> bool:
-    """Whether code from this module may need stand-ins. Element libraries count as users' code."""
-    if module is None or module.startswith("fem.library"):
-        return True
-    top = module.partition(".")[0]
-    if top in _PACKAGES or top == "_pytest":
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None) or _LIBRARY
-    return not (top in sys.stdlib_module_names and file.startswith(_LIBRARY))
 
 
 def translate(x: Any) -> Any:
@@ -266,6 +251,9 @@ for _name in [
 def _numpy_function(function: Any) -> Any:
     """NumPy's own, but it finds Values in lists and its float arrays can be assigned Values."""
 
+    if function is np.isscalar:  # it must be called from the user's own frame
+        return function
+
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         if function in HANDLERS and any(map(holds_values, (*args, *kwargs.values()))):
             kwargs.pop("like", None)
@@ -303,6 +291,8 @@ def _math_function(function: Any) -> Any:
         args = tuple(list(x) if isinstance(x, Iterator) else x for x in args)
         if not holds_values(args):
             return function(*args, **kwargs)
+        if all(isinstance(plain(x), float | int) for x in args):
+            function(*map(plain, args), **kwargs)  # raises outside its domain, for `except` to see
         if name in _MATH_COMPOSITES:
             return _MATH_COMPOSITES[name](*args, **kwargs)
         if name in _MATH_SPECIAL:

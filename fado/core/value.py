@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib
 import math
 import numbers
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fado.core import bulk
+from fado.core.callers import user_asks
 from fado.core.errors import unsupported_error
 
 if TYPE_CHECKING:
@@ -60,6 +62,17 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     return _operator(ufunc), _reflected(ufunc), _in_place(ufunc)
 
 
+def _product(kind: Callable[..., Any], on_left: bool) -> Callable[..., Any]:
+    dense = kind(np.matmul)
+    return lambda self, other: (
+        HANDLERS["sparse"](other, self, on_left) if _is_sparse(other) else dense(self, other)
+    )
+
+
+def _is_sparse(x: Any) -> bool:
+    return type(x) is not Value and hasattr(x, "tocsr")
+
+
 def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
     def method(self: Value, other: Any) -> Any:
         if not isinstance(other, Value | np.ndarray | np.generic | numbers.Real | list | tuple):
@@ -94,6 +107,13 @@ class Value:
     dtype = FLOAT
     __array_priority__ = 100.0
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """To `isinstance` in the user's code it is what it stands for, so the same branch runs."""
+        if user_asks(sys._getframe(1)):
+            return np.ndarray if self.shape else np.float64
+        return Value
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -104,6 +124,7 @@ class Value:
 
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
+    flat = property(_method("flat"))
     real = property(_method(np.real))
     imag = property(_method(np.imag))
 
@@ -114,7 +135,8 @@ class Value:
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __matmul__, __rmatmul__ = _product(_operator, False), _product(_reflected, True)
+    __imatmul__ = _in_place(np.matmul)
     __and__, __rand__, __iand__ = _operators(np.logical_and)
     __or__, __ror__, __ior__ = _operators(np.logical_or)
     __xor__, __rxor__, __ixor__ = _operators(np.logical_xor)
@@ -180,6 +202,8 @@ class Value:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.tag.constant or (dtype is not None and dtype != np.dtype(object)):
             return np.array(self.tag.numbers(self, "Conversion to a plain array"), dtype)
+        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
+            return np.array(None)  # scipy.sparse leaves `@` to an operand that is no array
         self.tag.boxed = True
         entries = np.empty(self.shape, object)
         for index in np.ndindex(self.shape):
@@ -250,7 +274,10 @@ def operand(x: Any) -> Any:
         return HANDLERS[np.reshape](operand(array.ravel().tolist()), array.shape)
     if array.dtype.kind == "c":
         raise unsupported_error("complex numbers")
-    raise TypeError(f"expected real numbers or an array of them, not {type(x).__name__}")
+    if _is_sparse(x):
+        raise unsupported_error("a sparse matrix in anything but A @ x or x @ A")
+    hint = "; x() is the value of a var" if hasattr(x, "__fado_call__") else ""
+    raise TypeError(f"expected real numbers or an array of them, not {type(x).__name__}{hint}")
 
 
 def holds_values(x: Any) -> bool:

@@ -1,11 +1,13 @@
 """Derivatives of a function of nodes, taken while a larger graph is still being built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from fado.graph.nodes import Graph, Node
-from fado.graph.sweeps import gradient, jacobian
+from fado.graph.sweeps import gradient, jacobian, push
+from fado.graph.ties import settle_ties
 from fado.graph.walk import substitute
 
 
@@ -15,6 +17,22 @@ class InnerDerivatives:
     def __init__(self, graph: Graph) -> None:
         self.graph, self._count = graph, 0
         self._gradient: tuple[list[Node], list[Node]] = [], []  # the last one, and where
+        self._varying: list[Sequence[Node]] = []
+
+    @contextmanager
+    def varying(self, xs: Sequence[Node]) -> Iterator[None]:
+        """Surrounds the run of a function that will be differentiated in ``xs``."""
+        self._varying.append(xs)
+        try:
+            yield
+        finally:
+            self._varying.pop()
+
+    def settled(self, test: Node) -> Node:
+        """The test, with its ties decided as the derivatives now under way will decide them."""
+        for xs in reversed(self._varying):
+            (test,) = settle_ties([test], {x: {i: self.graph.one} for i, x in enumerate(xs)}, push)
+        return test
 
     def variable(self, x: Node) -> Node:
         """A node equal to ``x`` that nothing else is merged with."""

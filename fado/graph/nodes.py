@@ -280,7 +280,7 @@ class Graph:
         if a.op == "select" and all(x.value in (0, 1) or x.op in CONDITIONS for x in a.args):
             test, yes, no = a.args
             return (test & yes) | (~test & no)
-        return self.logical_not(self.equal(a, self.zero))
+        return self.logical_not(self.tie(a, self.zero, "coincide"))
 
     def logical_not(self, a: Node) -> Node:
         if a.value is not None:

@@ -152,7 +152,15 @@ def table(f: Function, points: list[Any], orders: list[int], divided: bool) -> A
         return _each_order(inner, points[level], orders[level])
 
     scalars = not any(x.shape for x in points)
-    result = nested(0, ())
+    try:
+        result = nested(0, ())
+    except TypeError as error:
+        if "required positional argument" in str(error):
+            error.add_note(
+                f"fado: f was given {len(points)} variable(s), since trailing integers are orders "
+                f"(here {orders}). Write the points as floats: derivatives(f, 1.0, 2.0)."
+            )
+        raise
     if scalars:
         return result
     entries = np.empty([n + 1 for n in orders], object)

@@ -111,7 +111,10 @@ class Reverse(Differentiator):
         return True
 
     def slope(self, x: Value) -> Any:
-        """Only a tie asks for this, so the tape is run forwards then, and once."""
+        """Only a tie asks for this, so the tape is run forwards then, and once.
+
+        It keeps its outer derivatives, which decide where a kink is only touched.
+        """
         for step in self.tape[len(self._slopes) : x.part + 1]:
             self._slopes.append(_pushed(step, self._slopes))
         return self._slopes[x.part]
@@ -126,14 +129,14 @@ def _pushed(step: Step, slopes: list[Any]) -> Any:
     if primitive is None:
         return probe_weights(data, math.prod(shape)).reshape(shape)[()]
     if type(primitive) is Elementwise and primitive is not where:
-        total = sum(plain(partial) * slopes[place] for place, _, partial in parents)
+        total = sum(partial * slopes[place] for place, _, partial in parents)
         return linear.broadcast_to(total, shape)
     if primitive is where:
         args = [data, np.zeros(shape), np.zeros(shape)]
     elif isinstance(primitive, Linear):
         args = [np.zeros(each) for each in data[1]]
     else:
-        args = [plain(x) for x in data[1]]
+        args = list(data[1])
     dual = Dual()
     for place, _, i in parents:
         args[i] = Value(dual, args[i], linear.broadcast_to(slopes[place], args[i].shape))

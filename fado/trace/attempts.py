@@ -13,6 +13,7 @@ from fado.core.errors import UnsupportedError
 from fado.core.standins import adapt, rewriting
 from fado.graph import Graph, Node
 from fado.trace.errors import Abort, Untraceable
+from fado.trace.handlers import guarded_spans
 from fado.trace.tracer import MAX_NODES, Explored, Site, Tracer
 from fado.trace.trees import flatten
 
@@ -65,16 +66,21 @@ def _holds_nodes(x: Any) -> bool:
 
 def _attempt(tracer: Tracer, f: Callable[..., Any], args: Any, kwargs: Any, pure: bool) -> Explored:
     leaves, _, rebuild = flatten((args, kwargs), _holds_nodes)
-    rewrite: Callable[[CodeType], CodeType] = lambda code: code
-    if tracer.rewritten:
+
+    def rewrite(code: CodeType) -> CodeType:
+        tracer.guarded |= guarded_spans(code)
+        if not tracer.rewritten:
+            return code
         from fado.trace import source  # most functions have no need of it
 
-        rewrite = source.rewrite
+        return source.rewrite(code)
 
     def run() -> Any:
         args, kwargs = rebuild(map(tracer.wrap, leaves))
         given = pure and _state(args, kwargs)
         result = adapt(f)(*args, **kwargs)
+        if tracer.met_branch and not tracer.rewritten:
+            raise Abort("a bare `except` has caught the request to rewrite its branches")
         if pure and _state(args, kwargs) != given:
             tracer.suspects = []
             raise Abort("it assigns to one of its arguments")

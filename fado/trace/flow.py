@@ -20,7 +20,7 @@ from fado.core import Value, is_traced, plain
 from fado.core.errors import ConversionError
 from fado.trace.errors import DeadEnd, is_deliberate
 from fado.trace.joins import Outcome, join
-from fado.trace.memory import Memory, holders, reachable_from, restore, save
+from fado.trace.memory import Memory, can_restore, holders, reachable_from, restore, save
 from fado.trace.tracer import Site, Tracer
 
 _handlers: ContextVar[int] = ContextVar("handlers", default=0)
@@ -151,14 +151,16 @@ class Branch:
     """An ``if``. It is entered twice: for the side where ``first`` holds, then for ``second``."""
 
     def __init__(self, saver: Callable[..., Memory], test: Any, site: Site) -> None:
-        self.tracer = tracer = _undecided(test, site)
+        tracer = _undecided(test, site)
+        before = {} if tracer is None else saver()
+        self.tracer = tracer = tracer if can_restore(before) else None
         self.value = None
         if tracer is None:
             self.first = bool(test)
             self.second = not self.first
             return
         self.first = self.second = True
-        self._save, self._site, self._before = saver, site, saver()
+        self._save, self._site, self._before = saver, site, before
         self._test = tracer.condition(test)
         self._paths = [tracer.path & self._test, tracer.path & ~self._test]
         self._outcomes: list[Outcome] = []
@@ -209,7 +211,9 @@ def either(first: Any, second: Callable[[], Any], site: Site) -> Any:
 
 def negate(x: Any) -> Any:
     """``not x``."""
-    return np.logical_not(x).reshape(()) if _is_traced_number(x) else not x
+    if not _is_traced_number(x):
+        return not x
+    return (np.logical_not(x) if x.tag.symbolic else x == 0).reshape(())
 
 
 def compare(left: Any, links: list[tuple[str, Callable[[], Any]]], site: Site) -> Any:
@@ -243,7 +247,8 @@ def builtin(function: Any, site: Site) -> Any:
         found: Any = False
         for item in items:
             if _is_traced_number(item):
-                found = np.logical_or(found, item if decisive else negate(item)).reshape(())
+                fails = negate(item)
+                found = np.logical_or(found, negate(fails) if decisive else fails).reshape(())
             elif bool(item) is decisive:
                 return decisive
         return found if decisive else negate(found)

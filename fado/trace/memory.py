@@ -1,15 +1,19 @@
 """The variables and mutable objects that running code can reach, saved and restored."""
 
+import array
 import copy
+import functools
 import types
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from fado.core import Interpreter, Value
+from fado.core.callers import is_users
 from fado.core.mutation import overwrite
-from fado.core.standins import globals_of, is_users, unproxied
+from fado.core.standins import globals_of, unproxied
 from fado.graph import Graph, Node
 from fado.trace import aliases
 
@@ -18,6 +22,7 @@ Memory = dict[int, tuple[Any, Contents]]  # each mutable object, by its id
 
 UNBOUND: Any = object()
 _OPAQUE = (type, types.ModuleType, Interpreter, Graph, Node)
+_HIDDEN = (Iterator, deque, bytearray, array.array)
 _ATOMS = frozenset({int, float, bool, str, type(None), np.float64})
 
 
@@ -38,6 +43,8 @@ def read(x: Any) -> Contents | None:
         return dict(enumerate(x.flat)) if x.dtype == object else {0: x.tobytes()}
     if isinstance(x, set):
         return dict.fromkeys(x)
+    if isinstance(x, _HIDDEN):
+        return {}
     if isinstance(x, _OPAQUE) or not (names := getattr(x, "__slots__", None)):
         return None
     return {name: getattr(x, name) for name in names if name[:2] != "__" and hasattr(x, name)}
@@ -102,6 +109,10 @@ def save(roots: Iterable[Any]) -> Memory:
             pending += reachable_from(x)
         elif isinstance(x, types.MethodType):
             pending += [x.__self__, x.__func__]
+        elif isinstance(x, types.BuiltinMethodType | types.MethodWrapperType):
+            pending.append(x.__self__)
+        elif isinstance(x, functools.partial):
+            pending += [x.func, x.args, x.keywords]
         elif type(attributes := getattr(x, "__dict__", None)) is dict:
             pending.append(attributes)
     return memory
@@ -116,6 +127,11 @@ def reachable_from(function: types.FunctionType) -> list[Any]:
 
 def holders(memory: Memory) -> list[Any]:
     return [x for x, _ in memory.values()]
+
+
+def can_restore(memory: Memory) -> bool:
+    """False if there is an iterator or the like, whose state cannot be put back."""
+    return not any(isinstance(x, _HIDDEN) for x, contents in memory.values() if not contents)
 
 
 def restore(memory: Memory) -> None:

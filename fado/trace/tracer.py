@@ -20,7 +20,6 @@ from fado.core import (
     Value,
     linear,
     operand,
-    plain,
     unwrap,
 )
 from fado.core.errors import user_line
@@ -30,6 +29,7 @@ from fado.graph.inner import InnerDerivatives
 from fado.rules import ELEMENTWISE
 from fado.trace.custom import Rules
 from fado.trace.errors import Abort, Captured, DeadEnd, is_deliberate
+from fado.trace.handlers import Span, is_running
 from fado.trace.trees import flatten
 
 MAX_PATHS = 256
@@ -85,6 +85,7 @@ class Tracer(Interpreter):
         self.loop_start: float = math.inf  # the first node of the masked loops now being traced
         self.dropped: dict[int, Any] = {}  # variables that paths left with no common value
         self.copied: list[tuple[Site, Any, Any]] = []  # containers, with what they must still hold
+        self.guarded: set[Span] = set()  # where arithmetic errors would be caught
         self.ties: list[Any] = []
         self._last_node = g.count + max_nodes
         self._runs: list[_Run] = []
@@ -140,7 +141,11 @@ class Tracer(Interpreter):
             build: Callable[..., Any] = self.graph.builder(primitive.name)
         else:
             build = partial(_composite, self.graph, primitive.impl)
-        return Value(self, np.asarray(np.frompyfunc(build, len(args), 1)(*arrays), object))
+        out = np.asarray(np.frompyfunc(build, len(args), 1)(*arrays), object)
+        if self.guarded and not getattr(primitive, "regular", True) and is_running(self.guarded):
+            for node in out.flat:  # Python might raise here, and go on in a handler
+                self.failed |= self.path & ~self.graph.apply("isfinite", node)
+        return Value(self, out)
 
     def apply(self, primitive: Primitive, args: Args, params: Params) -> Any:
         if isinstance(primitive, Elementwise | Discrete):
@@ -166,14 +171,18 @@ class Tracer(Interpreter):
     def describe(self, x: Value) -> str:
         return f"<traced array of shape {x.shape}>" if x.shape else "<traced number>"
 
-    def condition(self, x: Value) -> Node:
-        """``bool(x)`` as a node, which is a constant if it has been assumed."""
+    def condition(self, x: Value, settled: bool = False) -> Node:
+        """``bool(x)`` as a node, which is a constant if it has been assumed.
+
+        A test that chooses a path is in no result for a derivative to settle, so it is ``settled``.
+        """
         if x.size != 1:
             raise ValueError(
                 "the truth value of an array with more than one element is ambiguous: "
                 "use a.any(), a.all() or np.where"
             )
-        test = self.graph.truth(self.nodes(plain(x)).item())
+        test = self.graph.truth(self.nodes(x if x.tag is self else x != 0).item())
+        test = self._inner.settled(test) if settled else test
         assumed = {node: holds for run in self._runs for node, holds in run.assumed.items()}
         if assumed and (known := graph.substitute([test], assumed)[0]).value is not None:
             self.path &= test if known.value else ~test
@@ -182,6 +191,8 @@ class Tracer(Interpreter):
 
     def truth(self, x: Value) -> bool:
         test = self.condition(x)
+        if test.value is None:
+            test = self.condition(x, settled=True)
         if test.value is not None:
             return bool(test.value)
         self.met_branch = True
@@ -293,7 +304,8 @@ class Tracer(Interpreter):
     def derivatives(self, f: Callable[[list[Any]], list[Any]], xs: list[Any]) -> Any:
         mark = np.frompyfunc(self._inner.variable, 1, 1)
         marked = [np.asarray(mark(self.nodes(x)), object) for x in xs]
-        results = f([Value(self, x) for x in marked])
+        with self._inner.varying([node for x in marked for node in x.flat]):
+            results = f([Value(self, x) for x in marked])
         if any(type(y) is Value and y.tag is not self for y in results):
             return None
         ys = [self.nodes(y) for y in results]

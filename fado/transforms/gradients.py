@@ -80,13 +80,24 @@ def _value_and_grad(f: Function, x: Any) -> tuple[Any, Any]:
     return recording.value(), recording.rebuild_input(gradient)
 
 
+def _check(name: str, f: Any, argnums: Any) -> None:
+    positions = argnums if isinstance(argnums, Sequence) else [argnums]
+    if not callable(f) or not all(isinstance(i, int | np.integer) for i in positions):
+        raise TypeError(
+            f"{name} takes a function, and positions of arguments as argnums, and returns a "
+            f"function. For the result at a point, write {name}(f)(x)."
+        )
+
+
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     """A function that returns the scalar `f` and its gradient, from one evaluation."""
+    _check("value_and_grad", f, argnums)
     return lambda *args, **kwargs: _value_and_grad(*_chosen(f, argnums, args, kwargs))
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
     """The gradient of the scalar `f`, shaped like the argument or arguments `argnums`."""
+    _check("grad", f, argnums)
     return lambda *args, **kwargs: _value_and_grad(*_chosen(f, argnums, args, kwargs))[1]
 
 
@@ -152,6 +163,7 @@ def jacobian(f: Function, mode: str | None = None, argnums: Argnums = 0) -> Func
     `mode` is "forward" or "reverse". By default it is reverse where the inputs are many and
     outnumber the results.
     """
+    _check("jacobian", f, argnums if isinstance(mode, str | None) else None)
     if mode not in _MODES:
         raise ValueError(f'mode must be "forward", "reverse" or None, not {mode!r}')
     return lambda *args, **kwargs: _jacobian(*_chosen(f, argnums, args, kwargs), _MODES[mode])
@@ -159,6 +171,7 @@ def jacobian(f: Function, mode: str | None = None, argnums: Argnums = 0) -> Func
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
     """The second derivatives of `f`, of shape `f(x).shape + x.shape + x.shape`."""
+    _check("hessian", f, argnums)
     return jacobian(jacobian(f, "reverse", argnums), "forward", argnums)
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fado.core.errors import ConversionError, UnsupportedError
-from fado.core.value import Value
+from fado.core.errors import ConversionError, UndefinedDerivativeError, UnsupportedError
+from fado.core.value import Value, is_traced, plain
 from fado.modes.base import defined, sparse_mask, suspects
 from fado.modes.dual import Dual
 from fado.modes.reverse import Reverse, pull
 from fado.transforms import trees
+from fado.transforms.advice import scipy_advice, scipy_function
 from fado.transforms.trees import Rebuild
 
 
@@ -22,13 +23,21 @@ def quietly(function: Callable[..., Any]) -> Callable[..., Any]:
 def evaluate(f: Callable[..., Any], tag: Any, argument: Any) -> tuple[list[Any], Any, Rebuild]:
     """The primals and parts of `f`'s results. A constant result has the part None."""
     suspects.step = None
+    point, nest = (argument.primal, None) if type(argument) is Value else _point(argument)
     try:
         leaves, rebuild = trees.outputs(f(argument), tag)
+        if tag.left_point:
+            _refuse_jump(f, point, nest, leaves, tag.left_point)
         return tag.primals(leaves), [y.part if tag.owns(y) else None for y in leaves], rebuild
     except (TypeError, ValueError) as error:
         if isinstance(error.__cause__, ConversionError):  # NumPy's own words hide the remedy
             raise error.__cause__ from None
-        if tag.boxed and not isinstance(error, ConversionError | UnsupportedError):
+        if not isinstance(error, UnsupportedError) and (name := scipy_function(error)):
+            if tag.boxed and not isinstance(error, ConversionError):
+                raise UnsupportedError(scipy_advice(name)) from error
+            if isinstance(error, ConversionError):
+                error.add_note(scipy_advice(name))
+        elif tag.boxed and not isinstance(error, ConversionError | UnsupportedError):
             error.add_note(
                 "fado: differentiated values went into an object array, which few functions take. "
                 "If np.array made it, write np.array([...], like=x) or decorate the function with "
@@ -37,6 +46,37 @@ def evaluate(f: Callable[..., Any], tag: Any, argument: Any) -> tuple[list[Any],
         raise
     finally:
         tag.expire()
+
+
+def _point(argument: Any) -> tuple[list[Any], Rebuild]:
+    leaves, rebuild = trees.flatten(argument)
+    return [plain(x) for x in leaves], rebuild
+
+
+def _refuse_jump(f: Any, point: Any, nest: Rebuild | None, nearby: list[Any], line: str) -> None:
+    """A shortcut for this exact point was passed by. It must give the value that was found."""
+
+    def at_point() -> list[Any]:
+        x = nest([*map(trees.result, point)]) if nest else trees.result(plain(point))
+        return [plain(y) for y in trees.flatten(f(x))[0]]
+
+    def differ(ys: list[Any], zs: list[Any]) -> bool:
+        size = max(np.max(np.abs(y), initial=0.0) for y in ys)
+        return any(np.any(np.abs(y - z) > 1e-9 * size + 1e-12) for y, z in zip(ys, zs))
+
+    if any(map(is_traced, nearby)):
+        return
+    try:
+        exact = at_point()
+        jumps = differ(exact, [*map(plain, nearby)]) and not differ(exact, at_point())
+    except Exception:  # it needs a differentiated argument, or it cannot be run twice
+        return
+    if jumps:
+        raise UndefinedDerivativeError(
+            f"the derivative is undefined at this point: the function jumps here, since the test "
+            f"for equality or sign at {line} holds at the point and nowhere near it. To hold that "
+            "test fixed, make it on fado.value_of(x)."
+        )
 
 
 class Recording:

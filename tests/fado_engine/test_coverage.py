@@ -8,6 +8,7 @@ import pytest
 import scipy.special as sp
 from numpy import linalg as la
 from numpy.testing import assert_allclose
+from scipy import linalg, sparse
 
 import fado
 from fado.core.value import HANDLERS, find_handler
@@ -17,6 +18,7 @@ X = RNG.uniform(0.3, 0.9, (4, 4)) + np.diag([1.0, 1.3, 1.7, 2.1])
 V = RNG.normal(size=(4, 4))
 C = RNG.normal(size=(2, 4, 4))
 GRID = np.array([0.2, 0.45, 0.7, 2.0])
+SPARSE = sparse.csr_array(np.triu(V)[:3])
 
 FUNCTIONS = [
     lambda x: [x + C, C - x, x[0] / x, 2 / x, x**x, 2**x, -x, +x, x % 0.25, x // 0.25, 3 % x],
@@ -106,6 +108,17 @@ FUNCTIONS = [
     ],
     lambda x: [la.norm(x, order) for order in (None, "fro", 1, -1, np.inf)] + [la.norm(x, axis=1)],
     lambda x: [la.norm(x[0] - 0.6, order) for order in (0, 1, 2, 3, np.inf)] + [la.vector_norm(x)],
+    lambda x: [SPARSE @ x, SPARSE @ x[0], x[:, :3] @ SPARSE, sparse.coo_matrix(V).dot(x[1])],
+    lambda x: [x.flat[5], x.flat[::5], sum(x.T.flat), np.pad(x, 1, constant_values=x[0, :2])],
+    lambda x: [
+        *np.gradient(x),
+        np.gradient(x, GRID, axis=0, edge_order=2),
+        np.cov(x),
+        np.cov(x[0]),
+    ],
+    lambda x: [np.convolve(x[0], x[1, :2], m) for m in ("full", "same", "valid")],
+    lambda x: [np.cov(x[:3], V[:3], False), x.sum(0, where=V > 0), np.diff(x, 2, 0, 1.0, x[:2])],
+    lambda x: [la.pinv(x[:2]), la.pinv(x[:, :3]), *la.lstsq(x[:, :2], x[0]), np.rot90(x, 3)],
     lambda x: [np.add.reduce(x), np.multiply.outer(x[0], x), np.multiply.accumulate(x, axis=1)],
     lambda x: [x.argmax(), np.argsort(x), np.any(x), x.all(0), np.isclose(x, x.T), np.isfinite(x)],
 ]
@@ -146,11 +159,49 @@ def test_values_and_derivatives(many):
         (lambda x: np.sum(x, dtype=np.float32), "dtype"),
         (lambda x: sp.jv(x, 1.0), "jv in its order"),
         (lambda x: np.subtract.reduce(x), "subtract.reduce"),
+        (lambda x: linalg.solve(np.eye(2), x), "scipy.linalg.solve.*np.linalg.solve"),
+        (lambda x: sp.polygamma(1, x), "scipy.special.polygamma.*digamma"),
+        (sp.logsumexp, "scipy.special.logsumexp"),
+        (lambda x: la.pinv(np.outer(x, x)), "full rank"),
     ],
 )
 def test_what_is_unsupported_is_named(f, name):
     with pytest.raises(fado.UnsupportedError, match=name):
         fado.jacobian(f)([1.0, 2.0])
+
+
+def test_sparse_products_compile_and_keep_their_matrix():
+    def f(x):
+        A = sparse.csr_array(V)
+        y = x @ (A @ x)
+        A.data[:] = 0
+        return y
+
+    assert_allclose(fado.grad(f)(X[0]), (V + V.T) @ X[0])
+    assert_allclose(fado.jit(fado.jacobian(lambda x: SPARSE @ x))(X[0]), SPARSE.toarray())
+
+
+def test_assignment_through_flat():
+    def f(x):
+        y = (x * V).T
+        y.flat[1::5] = x * x
+        return y
+
+    assert_allclose(fado.jvp(f, 2.0, 1.0), [f(2.0), (f(3.0) - f(1.0)) / 2])
+
+
+@pytest.mark.parametrize(
+    "call, remedy",
+    [
+        (lambda: fado.grad(np.sin, 1.0), r"grad\(f\)\(x\)"),
+        (lambda: fado.jacobian(np.sin, np.ones(2)), r"jacobian\(f\)\(x\)"),
+        (lambda: fado.derivatives(lambda x, y: x * y, 1, 2), "as floats"),
+        (lambda: fado.grad(lambda x: x.astype(int))(1.0), "value_of"),
+    ],
+)
+def test_slips_name_the_remedy(call, remedy):
+    with pytest.raises(TypeError, match=remedy):
+        call()
 
 
 def test_the_table_in_the_docs_lists_exactly_what_is_covered():
