@@ -33,6 +33,8 @@ class Node:
         "_expression",
         "_grad",
         "_holds",
+        "_ragged",
+        "_replaced",
         "_seed",
         "_tests",
         "_used",
@@ -45,6 +47,8 @@ class Node:
         self._born = clock.tick()
         self._current = current  # equals clock.changed while a bare expression is up to date
         self._holds = self._used = False
+        self._ragged = False  # whether its shape depends on values, as after a mask
+        self._replaced: str | None = None  # the line of a `+=` that NumPy would have done in place
         self._seed: Any = None
         self._derivative: Any = None
         self._grad: Any = None  # the sum, and whether nothing else shares its memory
@@ -82,9 +86,11 @@ def current(node: Node) -> Any:
     """The value that a variable holds, or that an expression has for its variables' values."""
     is_ready = lambda x: x._holds or x._current == clock.changed
     if not is_ready(node):
-        for x in ordered([node], is_ready):
-            if not is_ready(x):
-                compute(x)
+        order = ordered([node], is_ready)
+        steps = [x for x in order if not is_ready(x)]
+        _check_tests(order, steps)
+        for x in steps:
+            compute(x)
     return node._value
 
 
@@ -120,10 +126,19 @@ class _Tests:
             if bisect.bisect(births, start) < bisect.bisect(births, end):
                 raise ValueError(
                     f"this graph was built after a test at {line}, of a variable whose value is "
-                    "now another, and Python's test cannot be made again. Use np.where, or "
+                    "now another, and Python's test, or its count of a mask's entries, cannot be "
+                    "made again. Use np.where, np.sum and np.mean, or "
                     "var(function, x) to call a function with branches at each evaluation, or "
                     "test the value x() to choose once and for all."
                 )
+
+
+def _check_tests(nodes: list[Node], steps: list[Node], replaced: Container[Node] = ()) -> None:
+    tested = [(x._tests, x in replaced) for x in nodes if x._tests is not None]
+    if tested and steps:
+        births = sorted(x._born for x in steps)
+        for tests, is_replaced in tested:
+            tests.check(births, is_replaced)
 
 
 def decided(node: Node) -> Any:
@@ -149,11 +164,7 @@ class Plan:
 
     def start(self, replaced: Container[Node] = ()) -> list[Any]:
         """The sources' values, unless a step was chosen by a test of values that have changed."""
-        tested = [x for x in (*self.sources, *self.steps) if x._tests is not None]
-        if tested and self.steps:
-            births = sorted(x._born for x in self.steps)
-            for x in tested:
-                x._tests.check(births, x in replaced)  # type: ignore[union-attr]
+        _check_tests([*self.sources, *self.steps], self.steps, replaced)
         return [current(x) for x in self.sources]
 
     def evaluate(self) -> None:

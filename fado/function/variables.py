@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from fado.core.callers import user_asks
 from fado.core.errors import ConversionError, user_line
 from fado.core.primitive import unwrap
 from fado.core.standins import adapt
@@ -21,15 +23,22 @@ from fado.transforms.trees import result
 
 _SHAPE_QUERIES = frozenset({np.shape, np.ndim, np.size})
 _MUTATORS = frozenset({np.copyto, np.put, np.place, np.putmask, np.fill_diagonal})
+_SELECTING = (np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.trim_zeros)
 _IN_PLACE_METHODS = frozenset({"sort", "partition", "put", "resize"})
 _ATOMS = (int, float, np.generic, str, type(None))
 
 
-def _record(function: Callable[..., Any], *args: Any) -> Any:
-    """Make the call. `args` are variables, and constants that nothing else can change."""
-    values, stamp = [], clock.changed
+def _record(function: Callable[..., Any], *args: Any, selects: bool = False) -> Any:
+    """Make the call. `args` are variables, and constants that nothing else can change.
+
+    With `selects`, their values may decide the result's shape.
+    """
+    values, stamp, ragged = [], clock.changed, False
     for x in args:
         if type(x) is Variable:
+            if x._replaced:
+                raise _alias_error(x)
+            ragged = ragged or x._ragged
             values.append(x._value)
             x._used = True
             if not x._holds and x._current != stamp:
@@ -37,6 +46,7 @@ def _record(function: Callable[..., Any], *args: Any) -> Any:
         else:
             values.append(x)
     node = Variable(value := function(*values), (function, args), stamp)
+    node._ragged = (ragged or selects) and getattr(value, "shape", None) != ()
     if not isinstance(value, tuple | list):
         return node
     items = [_record(operator.getitem, node, i) for i in range(len(value))]
@@ -64,7 +74,14 @@ def record_call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
     positional, named = outline(tuple(args)), outline(dict(kwargs))
     variables, found[:] = tuple(found), []  # `outline` is in a cycle, so it is freed late
-    return _record(lambda *values: function(*positional(values), **named(values)), *variables)
+    call = lambda *values: function(*positional(values), **named(values))
+    masked = function is not np.where and any(_is_mask(x._value) for x in variables)
+    selects = masked or function in _SELECTING or (function is np.where and len(args) == 1)
+    return _record(call, *variables, selects=selects)
+
+
+def _is_mask(x: Any) -> bool:
+    return type(x) is np.ndarray and x.dtype == bool
 
 
 def _constant(x: Any) -> Any:
@@ -119,7 +136,13 @@ def _triple(function: Callable[..., Any]) -> tuple[Callable[..., Any], ...]:
                 f"an augmented assignment to a literal is ambiguous, at {user_line()}. Write "
                 "x.set(x() - step) to change its value, or x = x - step for a new expression."
             )
-        return _record(function, self, other)
+        updated, changed = _record(function, self, other), [self] if self.ndim else []
+        for x in changed:  # a view takes its base with it
+            x._replaced = user_line()
+            bases = x._expression[1] if x._expression and not x._holds else ()
+            arrays = (y for y in bases if type(y) is Variable and y.ndim)
+            changed += [y for y in arrays if np.may_share_memory(x._value, y._value)]
+        return updated
 
     return *_pair(function), in_place
 
@@ -144,6 +167,14 @@ def _conversion_error(what: str) -> ConversionError:
     )
 
 
+def _alias_error(x: Variable) -> TypeError:
+    return TypeError(
+        f"this array is used at {user_line()}, after another name for it was updated at "
+        f"{x._replaced}. A graph cannot change it in place as NumPy would: write z = z + ..., "
+        "and use z for the sum."
+    )
+
+
 def _mutation_error() -> TypeError:
     return TypeError(
         f"a variable cannot be changed in place, at {user_line()}. Use x.set(...), np.where or "
@@ -159,12 +190,15 @@ class Variable(Node):
 
     def __call__(self) -> Any:
         """The value."""
+        if self._replaced and not self._holds:
+            raise _alias_error(self)
         return result(current(self))
 
     def set(self, value: Any) -> None:
         """Hold a new value, or a new expression, which is evaluated at once."""
-        value = _operand(value)
+        value, self._replaced = _operand(value), None
         if type(value) is not Variable:
+            self._ragged = False
             return nodes.assign(self, _floats(value), None)
         if value is self or (
             self._used and any(x is self for x in nodes.ordered([value], lambda x: x is self))
@@ -173,7 +207,9 @@ class Variable(Node):
                 f"this expression depends on the variable that is set to it, which makes a "
                 f"cycle, at {user_line()}. To update a value, read it: x.set(x() + 1)."
             )
-        value._used = True
+        if value._replaced:
+            raise _alias_error(value)
+        value._used, self._ragged = True, value._ragged
         nodes.assign(self, _floats(current(value)), (_floats, (value,)))
 
     def set_derivative(self, derivative: Any) -> None:
@@ -224,10 +260,15 @@ class Variable(Node):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self._value)
+        return np.shape(self._measured())
+
+    def _measured(self) -> Any:
+        """The value, for its shape. Counting a mask's entries in Python is a test of the data."""
+        counted = self._ragged and user_asks(sys._getframe(2))
+        return nodes.decided(self) if counted else self._value
 
     ndim = property(lambda self: np.ndim(self._value))
-    size = property(lambda self: np.size(self._value))
+    size = property(lambda self: np.size(self._measured()))
     dtype = property(lambda self: np.result_type(self._value))
     T, mT = property(_unary(np.transpose)), property(_unary(np.matrix_transpose))
 
@@ -260,7 +301,7 @@ class Variable(Node):
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of a scalar")
-        return self.shape[0]
+        return len(nodes.decided(self) if self._ragged else self._value)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
@@ -270,6 +311,14 @@ class Variable(Node):
 
     def __index__(self) -> int:
         operator.index(self._value)
+        return int(nodes.decided(self))
+
+    def __int__(self) -> int:
+        if self.dtype.kind == "f":
+            raise ConversionError(
+                f"int() would cut a variable off from its graph, at {user_line()}. Write int(x()) "
+                "for its present value, or np.trunc(x) for an expression."
+            )
         return int(nodes.decided(self))
 
     def __float__(self) -> float:
@@ -312,7 +361,8 @@ class Variable(Node):
         if function in _MUTATORS or kwargs.get("out") is not None:
             raise _conversion_error("Updating an array in place")
         if function in _SHAPE_QUERIES:
-            return function(self._value, *args[1:], **kwargs)
+            value = self._value if function is np.ndim else self._measured()
+            return function(value, *args[1:], **kwargs)
         return record_call(function, args, kwargs)
 
     __fado_call__ = staticmethod(record_call)  # for functions with rules of their own
