@@ -151,9 +151,8 @@ def _build(
 ) -> None:
     width = _width()
     start, stop, count, order = (k.integer() for _ in range(4))
-    rows, row_count, wanted, result_count = (
-        f() for f in [lambda: k.array(np.int32), k.integer] * 2
-    )
+    rows, row_count = k.array(np.int32), k.integer()
+    wanted, result_count = k.array(np.int32), k.integer()
     given, constants, results, memory = (k.array(np.float64) for _ in range(4))
 
     def load(slot: Any, n: Any) -> Any:
@@ -191,8 +190,8 @@ def _build(
             store(i, n, given[(n * count + points) * len(moving) + i])
         values: dict[Node, Any] = {x: partial(load, i, 0) for i, x in enumerate(moving)}
         values |= {x: partial(has_moved, i) for i, x in enumerate(flags)}
-        for i, x in enumerate(still):
-            values[x] = partial(constants.__getitem__, points * len(still) + i)
+        for place, x in enumerate(still):
+            values[x] = partial(constants.__getitem__, points * len(still) + place)
         k.evaluate(nodes, values, lambda slot, x: store(slot, 0, x), width)
         with k.loop(1, order + 1) as n, k.loop(0, row_count) as row:
             advance(row, n)
