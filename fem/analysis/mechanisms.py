@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fem.assembly.structure import Structure
+from fem.constraints.multipliers import Multipliers
 from fem.errors import SupportError
 from fem.linear import Solver
 from fem.model.setup import Setup
@@ -149,7 +150,16 @@ def mechanism_error(structure: Structure, motion: np.ndarray | None) -> SupportE
     """For a singular first tangent, whose null vector may be known."""
     where = ""
     if motion is not None:
-        where = f", most of all {structure.unknowns.describe(int(np.abs(motion).argmax()))}"
+        unknowns, row = structure.unknowns, int(np.abs(motion).argmax())
+        where = f", most of all {unknowns.describe(row)}"
+        for name, span in unknowns.active.items():
+            space = structure.spaces[name]
+            if isinstance(space, Multipliers) and span.start <= row < span.stop:
+                element = (row - span.start) // space.field.unknowns
+                return SupportError(
+                    f"the constraint {space.entry!r} has no effect of its own in element {element}:"
+                    " it repeats others or the supports, or has no slope in the starting state"
+                )
     return SupportError(
         f"the stiffness matrix is singular: some motion meets no resistance{where}. Look for a"
         " missing support, a mechanism, too low a quadrature=, or a term that has no stiffness"

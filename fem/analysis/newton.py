@@ -90,6 +90,7 @@ class Newton:
             is_in_place = length == 1 or not supports_move
             if is_in_place and convergence.is_reached(frame.values, residual):
                 if unilateral:
+                    unilateral.check_passage(frame)
                     unilateral.check(equations.setup.held & ~equations.setup.fixed)
                 return Balance(frame, evaluation, tuple(convergence.residuals), convergence.scales)
             if convergence.is_hopeless:

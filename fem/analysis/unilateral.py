@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from fem.analysis.failures import Escape
+from fem.analysis.failures import Escape, StepFailure
 from fem.analysis.landing import Landing, Stops, land
 from fem.analysis.mechanisms import FreeMotions
 from fem.assembly.frame import Evaluation, Frame
 from fem.constraints.bounds import Limits
 from fem.constraints.contact import Touch, check_nodes
 from fem.constraints.elimination import picking
+from fem.constraints.passage import has_passed_through
 from fem.model.setup import Setup
 
 _WEAKEST_SPRING = 1e-10  # of an unknown's stiffness
@@ -187,7 +188,15 @@ class Unilateral:
     def _linked(self) -> set[str]:
         return {x for relation in self._setup.relations.values() for x in relation.coefficients}
 
+    def check_passage(self, frame: Frame) -> None:
+        """Fail a step that was long enough to jump over a body."""
+        for contact, active in self._touch.each() if self._touch else ():
+            if has_passed_through(contact, active, self._unknowns, frame):
+                raise StepFailure(f"the surfaces of {contact.label} pass through each other")
+
     def check(self, rows: np.ndarray) -> None:
-        """Raise if unknowns that other entries decide have ended beyond a bound."""
+        """Raise if unknowns that other entries decide have ended beyond a bound or a contact."""
+        if self._touch is not None:
+            self._touch.check()
         if self._limits is not None:
             self._limits.check(self._vector, rows)

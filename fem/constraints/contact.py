@@ -4,7 +4,7 @@ With the multipliers' update taken from the linearised gaps, a step is one of Ne
 forces and displacements together, so there is no outer loop, and the penalty leaves no error.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from fem.constraints.multipliers import CONTACT
 from fem.errors import SupportError
 from fem.mesh.checks import listing
 
-_FAR = 0.02  # of a face; with gaps so wrong, the stiffness of turning normals leads Newton astray
+FAR = 0.02  # of a face; with gaps so wrong, the stiffness of turning normals leads Newton astray
 _ROUNDING = 2e-15, 1e-11  # of positions and of displacements: gaps that are none
 
 
@@ -61,6 +61,18 @@ def check_nodes(contact: Contact, unknowns: Unknowns) -> None:
         )
 
 
+def _measured(contact: Contact, unknowns: Unknowns, frame: Frame, forces: np.ndarray) -> Gaps:
+    gaps = contact.gaps(unknowns, frame, forces.clip(0))
+    sizes = [
+        abs(x).max() for x in (contact.mesh.points[contact.nodes], frame.values[contact.field])
+    ]
+    steepness = abs(gaps.slopes).sum(axis=1)
+    gaps.values[abs(gaps.values) <= np.dot(_ROUNDING, sizes) * steepness] = 0
+    errors = abs(np.where(forces > 0, gaps.values, gaps.values.clip(max=0)))
+    is_far = (errors > FAR * contact.face_size * steepness).any()
+    return gaps._replace(stiffness=0 * gaps.stiffness) if is_far else gaps
+
+
 class Touch:
     """All of a model's contacts in one frame, with a row for each node of each."""
 
@@ -73,30 +85,13 @@ class Touch:
         compliance: np.ndarray,
     ) -> None:
         """`motions` are those that are free, and `compliance` is that of each."""
-        self._names, self._ends = (
-            list(contacts),
-            np.cumsum([len(c.nodes) for c in contacts.values()]),
-        )
+        self._contacts, self._ends = contacts, np.cumsum([len(c.nodes) for c in contacts.values()])
         earlier = [multipliers(name, contact, frame.history) for name, contact in contacts.items()]
-        found: list[Gaps] = []
-        for contact, forces in zip(contacts.values(), earlier):
-            gaps = contact.gaps(unknowns, frame, forces.clip(0))
-            sizes = (
-                abs(contact.mesh.points[contact.nodes]).max(),
-                abs(frame.values[contact.field]).max(),
-            )
-            steepness = abs(gaps.slopes).sum(axis=1)
-            gaps.values[abs(gaps.values) <= np.dot(_ROUNDING, sizes) * steepness] = 0
-            errors = abs(np.where(forces > 0, gaps.values, gaps.values.clip(max=0)))
-            if (errors > _FAR * contact.face_size * steepness).any():
-                gaps = gaps._replace(stiffness=0 * gaps.stiffness)
-            found.append(gaps)
+        found = [_measured(c, unknowns, frame, f) for c, f in zip(contacts.values(), earlier)]
+        self.gaps = np.concatenate([gaps.values for gaps in found])
         self.slopes = sparse.vstack([gaps.slopes for gaps in found], format="csr")
         self.turning = sum((gaps.stiffness for gaps in found[1:]), found[0].stiffness)
-        self.gaps, self._multipliers = (
-            np.concatenate([g.values for g in found]),
-            np.concatenate(earlier),
-        )
+        self._multipliers = np.concatenate(earlier)
 
         squares = (self.slopes @ motions).power(2)
         self.is_movable = squares.sum(axis=1) > 1e-10 * self.slopes.power(2).sum(axis=1)
@@ -136,6 +131,22 @@ class Touch:
         full = self.after(step) if self.aim is None else self.aim
         return self._by_name(self._multipliers + length * (full - self._multipliers))
 
+    def each(self) -> Iterator[tuple[Contact, np.ndarray]]:
+        """Every contact, with its active nodes."""
+        return zip(self._contacts.values(), np.split(self.active, self._ends[:-1]))
+
+    def check(self) -> None:
+        """Raise if nodes that nothing can push out lie inside."""
+        depths = -np.where(self.is_movable, 0, self.gaps)
+        parts = (np.split(x, self._ends[:-1]) for x in (depths, abs(self.slopes).sum(axis=1)))
+        for contact, depth, steepness in zip(self._contacts.values(), *parts):
+            if (inside := depth > FAR * contact.face_size * steepness).any():
+                raise SupportError(
+                    f"{contact.label} cannot push out the nodes"
+                    f" {listing(contact.nodes[inside].tolist())}: supports hold them inside, or the"
+                    " distance has no slope there. Leave them out of on="
+                )
+
     def _by_name(self, forces: np.ndarray) -> History:
         parts = np.split(forces, self._ends[:-1])
-        return {(name, CONTACT): {"force": part} for name, part in zip(self._names, parts)}
+        return {(name, CONTACT): {"force": part} for name, part in zip(self._contacts, parts)}

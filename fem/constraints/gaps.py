@@ -25,7 +25,7 @@ from fem.constraints.mortar import Overlaps, overlaps
 from fem.constraints.multipliers import apart, derivatives
 from fem.fields import Field
 from fem.mesh.regions import Blocks, nodes_in
-from fem.terms.definition import Definition, arguments_of
+from fem.terms.definition import Definition, arguments_of, describe
 from fem.terms.parameters import parameter, per_cell
 
 _FULL_COSINE = 0.5  # steeper pairs fade out, so that no force jumps as a face turns away
@@ -112,6 +112,13 @@ class RigidContact(Contact):
         if not arguments.names or len(arguments.required) > 2:
             raise TypeError(f"the distance of {label} must take a position, as (x) or (x, t)")
         moves = len(arguments.required) == 2 or arguments.names[1:2] == ["t"]
+        with np.errstate(all="ignore"):
+            sample = distance(self.mesh.points[nodes[0]].copy(), *[0.0] * moves)
+        if np.size(sample) != 1 or isinstance(sample, bool | np.bool_ | None):
+            raise TypeError(
+                f"the function {describe(distance)} of {label} must return one signed distance, not"
+                f" {sample}; to pick the other surface by a predicate, use fem.faces(...)"
+            )
         definition = Definition(obstacle_term, per_element=True)
         term = self._assembler(definition, nodes[:, None], distance=distance, moves=moves)
         self._system = apart(self._spaces, [term])

@@ -32,8 +32,11 @@ CONTACT = "contact"
 class Multipliers(Space):
     """One site for each element, or one for an integral over all of them."""
 
-    def __init__(self, mesh: Mesh, name: str, count: int, parts: Sequence[binding.Part]) -> None:
+    def __init__(
+        self, mesh: Mesh, name: str, entry: str, count: int, parts: Sequence[binding.Part]
+    ) -> None:
         super().__init__(mesh, name, Global(count))
+        self.entry = entry
         self._starts = dict(
             zip((p.cell for p in parts), np.cumsum([0, *(len(p.cells) for p in parts)]))
         )
@@ -134,7 +137,7 @@ def constraint(
     by_part = binding.parameters_by_part(mesh, parts, parameters)
 
     def bound(count: int) -> Lagrangian:
-        space = Multipliers(mesh, field, count, parts if given.per_element else [])
+        space = Multipliers(mesh, field, name, count, parts if given.per_element else [])
         every = {**spaces, field: space}
         blocks = [
             binding.bind(name, every, definition, *p, quadrature) for p in zip(parts, by_part)

@@ -73,7 +73,7 @@ def _facing(own: Outline, other: Outline, i: np.ndarray, j: np.ndarray) -> tuple
     steps = own.centres[i] - other.centres[j]
     gaps = np.einsum("is,is->i", steps, other.normals[j]) / np.where(cosines, cosines, 1)
     aside = np.linalg.norm(steps + gaps[:, None] * own.normals[i], axis=1)
-    is_back = (cosines < -0.9) & (gaps <= 0) & (aside < other.radii[j])
+    is_back = (cosines < -0.9) & (gaps <= 0) & (aside < own.radii[i] + other.radii[j])
     backs = np.full(len(own.radii), -np.inf)
     np.maximum.at(backs, i[is_back], gaps[is_back])
     kept = (cosines > LEAST_COSINE) & (gaps > backs[i])

@@ -19,6 +19,7 @@ from fem.mesh.locate import Locator
 from fem.mesh.regions import Blocks, describe, starts
 
 _COINCIDENT = 1e-7  # of the mesh's size
+_LEAST_REPEATED = 0.95  # of a side; two meshes of one pore differ a little
 _LEAST_COVER = 0.01  # of a face; over less, the other side cannot be extrapolated
 
 
@@ -54,6 +55,7 @@ def periodic(
         if not shift.any():
             raise ValueError(f"{label}: {describe(first)} and {describe(second)} lie in one place")
         pairings.append(_pairing(space, second, first, shift, label))
+        _check_whole(space, pairings[-1], (first, second), label)
         shifts.append(shift)
         levers.append(np.outer(pairings[-1].own.sum(axis=1), shift))
     rates = np.einsum("nj,ab->nabj", np.concatenate(levers), np.eye(count))
@@ -66,6 +68,19 @@ def periodic(
     site = np.zeros((1, 1), np.int32)
     topology = Topology(space.mesh.points, None, site, {strain.name: site}, (strain.name,))
     return Relation(label, offsets=lambda t: np.zeros(len(flat)), topologies=[topology], **parts)
+
+
+def _check_whole(space: Space, pairing: Pairing, sides: tuple[Any, Any], label: str) -> None:
+    """A tie may join parts of its surfaces, but a cell that repeats only in part is a mistake."""
+    if pairing.neighbours is None:
+        return
+    blocks = [surfaces.faces_in(space.mesh, side) or {} for side in sides]
+    areas = [
+        sum(f.areas(f.kind.basis).sum() for f in surfaces.each(x, space.mesh.points))
+        for x in blocks
+    ]
+    if (share := pairing.own.sum() / max(areas)) < _LEAST_REPEATED:
+        raise ValueError(f"{label}: only {share:.0%} of one side repeats on the side opposite it")
 
 
 def _volume(points: np.ndarray, shifts: list[np.ndarray]) -> float:
@@ -85,7 +100,15 @@ def box_sides(space: Space, axes: np.ndarray) -> list[tuple[Any, Any]]:
     def side(axis: int, level: float) -> Callable[[np.ndarray], Any]:
         return lambda X: abs(X[axis] - level) <= tolerance
 
-    return [(side(i, points[:, i].min()), side(i, points[:, i].max())) for i in axes.tolist()]
+    pairs = [(side(i, points[:, i].min()), side(i, points[:, i].max())) for i in axes.tolist()]
+    is_solid = space.mesh.dim == points.shape[1] > 1
+    for axis, pair in zip(axes, pairs):
+        if is_solid and not all(surfaces.faces_in(space.mesh, one) for one in pair):
+            raise ValueError(
+                f"periodic({space.name!r}): the mesh has no flat sides across {'xyz'[axis]}; name"
+                ' the pairs, as in sides=[("left", "right")]'
+            )
+    return pairs
 
 
 def _tolerance(space: Space) -> float:

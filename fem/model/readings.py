@@ -14,20 +14,34 @@ from fem.sensitivity.track import times
 
 def stress_weights(setup: Setup, field: str | None) -> tuple[np.ndarray, Relation]:
     """What takes a residual to a periodic cell's mean stress: by virtual work, the motions of the
-    dependent nodes under unit strains, over the volume."""
+    held nodes under unit strains, over the volume."""
     cells = {
         next(iter(relation.coefficients)): name
         for name, relation in setup.relations.items()
         if relation.strain_rates is not None
     }
-    name = cells[_chosen(field, cells, "periodic field")]
+    field = _chosen(field, cells, "periodic field")
+    name = cells[field]
     relation, linked = setup.relations[name], setup.linked
     assert linked is not None and relation.strain_rates is not None
     shape = relation.strain_rates.shape[1:]
     rates = np.zeros((linked.matrix.shape[0], np.prod(shape)))
     rates[linked.spans[name]] = relation.strain_rates.reshape(-1, rates.shape[1])
-    weights = linked.step(rates).T.reshape(*shape, -1) / relation.volume
+    supported = _strained_supports(setup, field).reshape(-1, rates.shape[1])
+    motions = setup.completed(supported) + linked.step(rates)
+    weights = motions.T.reshape(*shape, -1) / relation.volume
     return weights[0] if len(weights) == 1 else weights, relation
+
+
+def _strained_supports(setup: Setup, field: str) -> np.ndarray:
+    """Fixed nodes, such as all corners, strain with the cell: (unknowns, components, space)."""
+    unknowns = setup.system.unknowns
+    X, rows = unknowns.positions[field], unknowns.rows(field)
+    motions = np.zeros((unknowns.size, rows.shape[1], X.shape[1]))
+    for component, own in enumerate(rows.T):
+        if (held := (own >= 0) & setup.fixed[own]).any():
+            motions[own[held], component] = X[held] - X[held].mean(axis=0)
+    return motions
 
 
 def multipliers(setup: Setup, values: Any, residual: Any, name: str | None) -> Any:

@@ -179,3 +179,73 @@ def test_two_cylinders_follow_hertz():
     width = np.sqrt(4 * force * 5 / (np.pi * E / (2 * (1 - nu**2))))
     assert np.isclose(pressure.max(), 2 * force / (np.pi * width), rtol=0.02)
     assert np.isclose(model.mesh.points[pressure > 0, 0].max(), width, rtol=0.1)
+
+
+def test_contact_that_can_do_nothing_is_refused():
+    model = fem.Model(block((2, 2)), u=2)
+    model.add(hooke, **lame(1.0, 0.3))
+    for mistake in (lambda x: x[1] < 0, lambda x: x - 1):
+        with pytest.raises(TypeError, match="one signed distance"):
+            model.contact("u", on="ymin", against=mistake)
+    model.fix("u", on="xmin", to=[0, -0.1])
+    model.contact("u", on="ymin", against=floor)
+    with pytest.raises(fem.SupportError, match="cannot push out the nodes 0:"):
+        fem.solve(model)
+
+
+@pytest.mark.slow
+def test_a_stack_lands_body_on_body():
+    a, b = block((3, 3), size=(2, 1)), block((4, 2), corner=[0.5, 1.2])
+    model = fem.Model(apart(a=a, b=b, c=block((3, 2), size=0.5, corner=[0.75, 2.6])), u=2)
+    model.add(hooke, **lame(1e3, 0.3))
+    model.add(traction, force=[0, -1.0])
+    for name, below in (("a", lambda x: x[1] + 0.1), ("b", "a.ymax"), ("c", "b.ymax")):
+        model.contact("u", on=f"{name}.ymin", against=below, name=name)
+    state = fem.solve(model)
+    assert np.allclose([state.contact(x).force for x in "abc"], [[0, 3.25], [0, 1.25], [0, 0.25]])
+
+
+@pytest.mark.slow
+def test_ironing_ends_in_one_state_whatever_the_steps():
+    quarter = quarter_disc(6, 1, 0.01)
+    die = fem.merge(quarter, fem.transform(quarter, lambda X: X * [-1, 1]))
+    die = die.with_sets(top=fem.faces(lambda X: X[1] > 0.999), skin=fem.faces())
+    die = die.with_points(die.points + np.array([1.5, 1.05]))
+    model = fem.Model(apart(die=die, slab=block((20, 6), size=(5, 1))), u=2)
+    model.add(neo_hooke, on="die", mu=10.0, lam=15.0)
+    model.add(neo_hooke, on="slab", mu=1.0, lam=1.5)
+    model.fix("u", on="slab.ymin")
+    model.fix("u", on="die.top", to=lambda X, t: [2 * max(t - 1, 0), -0.3 * min(t, 1)])
+    model.contact("u", on="slab.ymax", against="die.skin")
+    coarse, fine = (fem.solve(model, steps=steps, to=2) for steps in (8, 14))
+    assert np.allclose(coarse.contact().force, fine.contact().force, rtol=0, atol=1e-7)
+    drag, weight = fine.reaction("u", on="slab.ymin")
+    assert np.allclose(fine.contact().force, [-drag, -weight]) and abs(drag) < 0.02 * weight
+
+
+@pytest.mark.slow
+def test_a_surface_of_two_types_of_face_passes_the_patch_test():
+    def mixed(count, z):
+        left = block((count, count, 1), corner=[0, 0, z])
+        return fem.merge(left, block((count, count, 1), corner=[1, 0, z], cell="wedge"))
+
+    level = lambda z: fem.faces(lambda X: X[2] == z)
+    a, b = mixed(2, 0).with_sets(face=level(1)), mixed(3, 1).with_sets(face=level(1))
+    for join in (fem.Model.contact, fem.Model.tie):
+        model = fem.Model(apart(a=a, b=b), u=3)
+        model.add(hooke, **lame(1.0, 0.0))
+        model.fix("u", on=level(0))
+        model.fix("u", on=level(2), to=[0, 0, -0.02])
+        join(model, "u", "a.face", "b.face")
+        assert np.allclose(fem.solve(model)["u"], model.mesh.points * [0, 0, -0.01], atol=1e-9)
+
+
+@pytest.mark.parametrize("against", [lambda x: abs(x[1] - 0.05) - 0.05, "plate.skin"])
+def test_one_long_step_does_not_jump_through_a_plate(against):
+    plate = block((3, 1), size=(3, 0.1), corner=[-1, 0]).with_sets(skin=fem.faces())
+    model = fem.Model(apart(plate=plate, bar=block((2, 8), size=(1, 4), corner=[0, 0.5])), u=2)
+    model.add(hooke, **lame(1.0, 0.0))
+    model.fix("u", on="plate")
+    model.fix("u", on="bar.ymax", to=[0, -1.2])
+    model.contact("u", on="bar.ymin", against=against)
+    assert np.allclose(fem.solve(model).contact().force, [0, 0.8 / 4])

@@ -88,3 +88,12 @@ def test_a_changed_linear_constraint_is_not_used_stale():
     ratio[0] = 2.0
     with pytest.raises(fem.TermError, match="has changed"):
         fem.solve(model)
+
+
+def test_a_repeated_constraint_is_named():
+    model = fem.Model(fem.Mesh([[0, 0], [1, 0], [2, 0]], {"line": [[0, 1], [1, 2]]}), u=2)
+    model.add(spring, on=[[0], [1], [2]], k=1.0)
+    model.fix("u", on=[1, 2])
+    model.constrain(rod, name="rods")
+    with pytest.raises(fem.SupportError, match="'rods' has no effect of its own in element 1"):
+        fem.solve(model)

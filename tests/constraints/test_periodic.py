@@ -107,3 +107,21 @@ def test_a_cell_still_needs_a_support():
     model.periodic("u")
     with pytest.raises(fem.SupportError, match=r"along x, translation of u along y\. Hold"):
         fem.solve(model)
+
+
+def test_fixing_every_corner_changes_no_result():
+    model, H = laminate(2, "quad"), np.array([[0.1, 0.2], [0.3, -0.1]])
+    model.periodic("u", strain=H)
+    stiffness = fem.homogenise(model)
+    model.fix("u", on=lambda X: X[0] % 2 + X[1] % 1 == 0, to=lambda X, t: H @ X)
+    assert np.allclose(fem.solve(model).mean_stress(), laminate_stress(H))
+    assert np.allclose(fem.homogenise(model), stiffness)
+
+
+def test_a_mesh_that_does_not_repeat_is_refused():
+    box = fem.box((3, 3))
+    skewed, tapered = (lambda X: [X[0] + 0.4 * X[1], X[1]]), (lambda X: [X[0], X[1] * (1 + X[0])])
+    with pytest.raises(ValueError, match="no flat sides across x"):
+        fem.Model(fem.transform(box, skewed), u=2).periodic("u")
+    with pytest.raises(ValueError, match="only 50% of one side"):
+        fem.Model(fem.transform(box, tapered), u=2).periodic("u", sides="x")
