@@ -15,6 +15,7 @@ from fado.core import bulk
 from fado.core.errors import UndefinedDerivativeError, user_line
 from fado.core.primitive import Args, Elementwise, Interpreter, lean
 from fado.core.value import Value, plain
+from fado.modes import tanh
 from fado.rules.elementwise import (
     ELEMENTWISE,
     add,
@@ -72,7 +73,9 @@ def large_shape(primitive: Elementwise, args: Args) -> tuple[int, ...] | None:
 
 def evaluate_into(out: np.ndarray, primitive: Elementwise, args: Args) -> None:
     ufunc = ARITHMETIC.get(primitive, np.divide if primitive is divide else primitive.impl)
-    if isinstance(ufunc, np.ufunc):
+    if ufunc is np.tanh and tanh.WORTHWHILE:
+        tanh.tanh_into(args[0], out)
+    elif isinstance(ufunc, np.ufunc):
         ufunc(*args, out)
     else:
         out[...] = ufunc(*args)
