@@ -51,10 +51,23 @@ class Corrector(Loaded):
 
     def settled(self, start: State) -> Point:
         """The equilibrium at the `t` of `start`, with a tangent towards greater `t`."""
+        self._check_continuity(start)
         frame = replace(start.next_frame(self.system), held_load=None)
         supports = self.support_step(frame.values, start.applied, self.applied(frame.t))
         self._normal = None
         return self._point(self._balance(frame, supports, start.force_scales, 40), None)
+
+    def _check_continuity(self, start: State) -> None:
+        """Another analysis applied its constants in full, and here they are multiplied by `t`."""
+        if start.solved is None or start.t == 1 or "path number" in start.resume:
+            return
+        earlier = [*start.setup.supports.values(), *start.setup.loads.values()]
+        for entry in [*self.setup.supports.values(), *self.setup.loads.values()]:
+            if entry in earlier and entry.is_constant and np.any(entry.at(0)):
+                raise ValueError(
+                    f"{entry.label} acts in full in the start, at t = {start.t:g}, and fem.follow"
+                    " would multiply it by t. Start from t = 1, or give it as a function (X, t)"
+                )
 
     def resume(self, state: State) -> None:
         """Take the scales from the matrix at rest, since that in `state` may be singular."""

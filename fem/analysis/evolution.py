@@ -13,6 +13,7 @@ from fem.analysis.stepping import progress_bar
 from fem.errors import ConvergenceError
 from fem.model import Model, State
 from fem.model.archive import was_saved
+from fem.model.given import refuse_derivatives
 from fem.model.state import Step
 
 _METHODS = ("implicit", "euler", "explicit")
@@ -47,15 +48,19 @@ def evolve(
     _check_method(method, dt, spectral_radius)
     setup, state = model.setup(), _holding_loads(start or model.state())
     times, began = _checked_times(times, state.t), state.t
+    scale = float(state.resume.get("scale", 1))
+    if scale != 1:
+        refuse_derivatives("fem.evolve from a state of fem.follow", setup, state)
+    lasting = {"began": np.array(began), "scale": np.array(scale)}
     log: list[Step] = []
     states: list[State] = []
 
     def stepper_from(state: State) -> Implicit | Explicit:
         if method == "explicit":
-            return Explicit(setup, state, log)
+            return Explicit(setup, state, log, scale)
         options = {"rtol": rtol, "solver": solver, "max_iterations": max_iterations}
         return Implicit(
-            setup, state, log, method=method, spectral_radius=spectral_radius, **options
+            setup, state, log, scale, method=method, spectral_radius=spectral_radius, **options
         )
 
     stepper = stepper_from(state)
@@ -73,8 +78,9 @@ def evolve(
                     state = stepper.advance(state, t, dt or np.inf, report)
                 except ConvergenceError as error:
                     error.path = states
+                    error.state = replace(error.state, resume={**error.state.resume, **lasting})
                     raise
-            state = replace(state, resume={**state.resume, "began": np.array(began)})
+            state = replace(state, resume={**state.resume, **lasting})
             states[0 if not keep else len(states) :] = [state]
             if each_step:
                 each_step(state)
@@ -82,11 +88,13 @@ def evolve(
 
 
 def _holding_loads(start: State) -> State:
-    """`t` becomes time, so the terms' load factor stays where a static analysis left it."""
+    """`t` becomes time, so the terms' load factor stays where a static analysis left it, unless it
+    never rose. So do constants, which a path has multiplied by it."""
     if start.frame.held_load is not None:
         return start
-    held = start.t if start.solved is not None else 1.0
-    return replace(start, frame=replace(start.frame, held_load=held), resume={})
+    held = start.t if start.solved is not None and start.t else 1.0
+    resume = {"scale": np.array(held)} if "path number" in start.resume else {}
+    return replace(start, frame=replace(start.frame, held_load=held), resume=resume)
 
 
 def _checked_times(times: Any, start: float) -> list[float]:
@@ -102,7 +110,7 @@ def _checked_times(times: Any, start: float) -> list[float]:
     elif given[0] < start:
         raise ValueError(
             f"times begin at {given[0]:g}, but the start is at t = {start:g}, and t never resets:"
-            " pass start.t + times, or reach the start with fem.solve(..., to=0)"
+            " pass start.t + times"
         )
     return checked
 

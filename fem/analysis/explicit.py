@@ -14,7 +14,7 @@ from fem.errors import ConvergenceError, NotFiniteError, TermError
 from fem.linear import dot
 from fem.model import State
 from fem.model.given import refuse_derivatives
-from fem.model.setup import Applied, Setup
+from fem.model.setup import Applied, Ramp, Setup
 from fem.model.state import Step
 
 _SAFETY = 0.9  # of the stable step
@@ -66,7 +66,8 @@ class Explicit:
 
     is_static = False
 
-    def __init__(self, setup: Setup, start: State, log: list[Step]) -> None:
+    def __init__(self, setup: Setup, start: State, log: list[Step], scale: float) -> None:
+        """Constants in supports and loads are multiplied by `scale`."""
         system = setup.system
         if not setup.is_smooth:
             raise ValueError("explicit steps do not cover bounds or model.contact; step implicitly")
@@ -84,7 +85,8 @@ class Explicit:
         moving: list[Any] = [*setup.supports.values(), *setup.relations.values()]
         self._supports_move = not all(entry.is_constant for entry in moving)
         self._loads_change = not all(load.is_constant for load in setup.loads.values())
-        self._applied = setup.applied(start.t)
+        self._ramp = None if scale == 1 else Ramp(scale, Applied(), system.unknowns.zeros())
+        self._applied = setup.applied(start.t, self._ramp)
         self._external = setup.external(self._applied.loads)
         refuse_derivatives('evolve(method="explicit")', setup, start)
 
@@ -153,10 +155,10 @@ class Explicit:
     def _conditions(self, frame: Frame, before: Applied, t: float) -> tuple[Applied, Any]:
         """What is applied at `t`, and the velocity that takes the supports there, if they move."""
         if self._supports_move:
-            after = self._setup.applied(t)
+            after = self._setup.applied(t, self._ramp)
             return after, self._support_step(frame.values, before, after) / (t - frame.t)
         if self._loads_change:
-            return Applied(self._setup.loads_at(t), self._applied.prescribed), None
+            return Applied(self._setup.loads_at(t, self._ramp), self._applied.prescribed), None
         return self._applied, None
 
     def _step(self, here: _Moment, t: float) -> _Moment:
@@ -197,7 +199,7 @@ class Explicit:
 
     def _set_off(self, start: State, h: float) -> tuple[_Moment, Pace]:
         system, setup, unknowns = self._system, self._setup, self._system.unknowns
-        frame, applied = start.next_frame(system), setup.applied(start.t)
+        frame, applied = start.next_frame(system), setup.applied(start.t, self._ramp)
         given = unknowns.zeros() | dict(system.adopt(start.frame, start.setup.system).rates)
         jump = self._support_step(frame.values, start.applied, applied)
         values = unknowns.advance(frame.values, self._masses.velocity(0 * jump, jump))

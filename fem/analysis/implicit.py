@@ -78,6 +78,7 @@ class Implicit:
         setup: Setup,
         start: State,
         log: list[Step],
+        scale: float,
         *,
         method: str,
         spectral_radius: float,
@@ -85,7 +86,9 @@ class Implicit:
         solver: Any,
         max_iterations: int,
     ) -> None:
+        """Constants in supports and loads are multiplied by `scale`."""
         self._setup, self._log = setup, log
+        self._applied_at = partial(setup.applied, scale=None if scale == 1 else scale)
         self.equations = Motion(setup, solver, start.next_frame(setup.system))
         self._newton = Newton(self.equations, rtol, max_iterations)
         self._tracker = Tracker(self.equations, start, rtol)
@@ -159,7 +162,7 @@ class Implicit:
         rule = scheme.rule(memory, h) if h else Rule()
         restore = partial(equations.use, Rule(*map(plain, rule)))
         restore()
-        frame, applied = replace(before.next_frame(setup.system), t=t, dt=h), setup.applied(t)
+        frame, applied = replace(before.next_frame(setup.system), t=t, dt=h), self._applied_at(t)
         supports = equations.support_step(frame.values, before.applied, applied)
         external = setup.external(applied.loads)
         found = self._newton.balance(frame, external, supports, before.force_scales)
@@ -205,7 +208,7 @@ class Implicit:
         begun = State(
             self._setup,
             replace(start.next_frame(system), values=values),
-            self._setup.applied(start.t),
+            self._applied_at(start.t),
             state.evaluation._replace(history=start.next_frame(system).history),
         )
         return stepped_back(begun, start, state, back), memory

@@ -11,7 +11,7 @@ from fem.assembly.frame import Frame
 from fem.errors import TermError
 from fem.model.setup import Applied, Setup
 
-_DIFFERENCE = 1e-3  # of the scale of t
+_DIFFERENCE = 1e-4  # of the scale of t
 
 
 class Loading(NamedTuple):

@@ -80,6 +80,8 @@ class Path(Sequence[State]):
         """
         from fem.plot import curve
 
+        if not all(reading is None or callable(reading) for reading in (x, y)):
+            raise TypeError('x and y are functions of a state, such as lambda s: s["u"][5, 1]')
         if x is None:
             x, label = self._furthest()
             options = {"xlabel": label} | options

@@ -174,6 +174,24 @@ def test_a_static_load_is_held_and_can_be_released():
         fem.evolve(model, [0, 1], bent)
 
 
+@pytest.mark.parametrize("method", ["implicit", "explicit"])
+def test_a_state_of_a_path_stays_at_rest(method):
+    model = oscillator(base=0.5)
+    model.load("u", on="end", value=4.0)
+    state = last = fem.follow(model, lambda state: state.t > 0.2)[-1]
+    for _ in range(2):
+        (state,) = fem.evolve(model, [state.t + 1], state, method=method, dt=0.5)
+        assert state["u"] == pytest.approx(last.t * np.array([0.5, 1.5]))
+    with pytest.raises(ValueError, match="acts in full in the start"):
+        fem.follow(model, lambda state: True, start=fem.solve(model, to=3))
+
+
+def test_loads_act_after_a_start_that_was_solved_at_zero():
+    model = oscillator(m=0)
+    model.add(fem.element(lambda u, load_factor: -4 * load_factor * u[1]))
+    assert fem.evolve(model, [5], fem.solve(model, to=0))[0]["u"][1] == pytest.approx(1)
+
+
 @pytest.mark.slow
 def test_a_failing_step_is_cut_back_and_a_hopeless_one_reported():
     model = oscillator(k=0.0, m=0)
