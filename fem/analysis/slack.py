@@ -31,9 +31,12 @@ def from_slack(
 
     That stays singular, or finds stiffness only after it has fallen over.
     """
-    if (free := equations.floating) and abs(free.turns).max() * free.extent > 1e-6 * abs(
-        free.motions
-    ).max():
+    hangs = bool(equations.setup.multipliers)  # as a pendulum does, by its rod's force
+    if (
+        not hangs
+        and (free := equations.floating)
+        and abs(free.turns).max() * free.extent > 1e-6 * abs(free.motions).max()
+    ):
         return None  # a load would give a turn stiffness, and hide the missing support
     links = _links(equations)
     try:
@@ -68,12 +71,17 @@ def _sagged(
     tensions = abs(K.diagonal())
     for span in unknowns.active.values():
         tensions[span] = _PRESTRESS * tensions[span].max() or 1
+    for name in equations.setup.multipliers.values():
+        tensions[unknowns.spans[name]] = 0
     net = sparse.diags_array(tensions) @ (sparse.diags_array(links.sum(axis=1) + _GROUND) - links)
     plain = create_solver(None, equations.system.structure.layout)
     solver = ConstrainedSolver(plain, equations.sparsity, equations.setup.elimination)
     solver.update(K, equations.held, False, net)
     carried = support_step - solver.solve(solver.multiply(support_step))
-    sag, values = solver.solve(-residual), unknowns.advance(frame.values, carried)
+    sag = solver.solve(-residual)
+    for span in (unknowns.spans[name] for name in equations.setup.multipliers.values()):
+        carried[span], sag[span] = carried[span] + sag[span], 0  # forces need no scaling
+    values = unknowns.advance(frame.values, carried)
 
     def moved(octave: float) -> Frame:
         return replace(frame, values=unknowns.advance(values, 2.0**octave * sag))

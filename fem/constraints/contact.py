@@ -39,7 +39,12 @@ def multipliers(name: str, contact: Contact, history: History) -> np.ndarray:
 
 
 def result(
-    name: str, contact: Contact, unknowns: Unknowns, frame: Frame, history: History
+    name: str,
+    contact: Contact,
+    unknowns: Unknowns,
+    frame: Frame,
+    history: History,
+    widths: np.ndarray,
 ) -> ContactResult:
     forces = multipliers(name, contact, history)
     gaps, rows = contact.gaps(unknowns, frame, forces), unknowns.rows(contact.field)
@@ -48,7 +53,7 @@ def result(
     normals = np.stack([gaps.slopes[:, column].sum(axis=1) for column in own.T], axis=1)
     gap = np.full(len(contact.mesh.points), np.nan)
     gap[contact.nodes] = gaps.values
-    pressure = contact.pressures(frame, forces * np.linalg.norm(normals, axis=1))
+    pressure = contact.pressures(frame, forces * np.linalg.norm(normals, axis=1), widths)
     return ContactResult(forces @ normals, pressure, gap)
 
 

@@ -38,15 +38,11 @@ def normals(space: Space, on: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
     blocks, size = surfaces.faces_in(space.mesh, on), space.positions.shape[1]
     if blocks is None or space.field.unknowns != size:
         raise ValueError(f'along="normal" of {label} needs faces, and a field of {size} components')
-    sums, squares = (
-        np.zeros((2, len(space.positions), size)),
-        np.zeros((len(space.positions), size, size)),
-    )
+    sums = np.zeros((2, len(space.positions), size))
+    squares = np.zeros((len(space.positions), size, size))
     for faces in surfaces.each(blocks, space.mesh.points):
-        basis, sites = (
-            space.field.basis(faces.kind),
-            space.sites(faces.kind, faces.nodes, add=False),
-        )
+        basis = space.field.basis(faces.kind)
+        sites = space.sites(faces.kind, faces.nodes, add=False)
         n = surfaces.unit(faces.normals(basis.nodes))
         shares = faces.areas(basis) @ surfaces.blending(faces.kind, basis)
         np.add.at(sums[0], sites, n * abs(shares)[:, :, None])  # a pressure then moves no node

@@ -59,8 +59,11 @@ class Contact:
     def gaps(self, unknowns: Unknowns, frame: Frame, forces: np.ndarray) -> Gaps:
         raise NotImplementedError
 
-    def pressures(self, frame: Frame, forces: np.ndarray) -> np.ndarray:
-        """At every node of the mesh, from the sizes of the forces at `nodes`."""
+    def pressures(self, frame: Frame, forces: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        """At every node of the mesh, from the sizes of the forces at `nodes`.
+
+        `widths` are those of a 2-D model across its plane, by mesh node.
+        """
         raise NotImplementedError
 
     def retrace(self) -> None:
@@ -139,12 +142,17 @@ class RigidContact(Contact):
         found = self._measured(self._system, unknowns, frame, self._blend.T @ forces)
         return Gaps(self._blend @ found.values, self._blend @ found.slopes, found.stiffness)
 
-    def pressures(self, frame: Frame, forces: np.ndarray) -> np.ndarray:
+    def pressures(self, frame: Frame, forces: np.ndarray, widths: np.ndarray) -> np.ndarray:
         areas = np.zeros(len(self.mesh.points))
         for faces in self._faces(self.blocks, frame):
             basis = faces.kind.basis
-            np.add.at(areas, faces.nodes, faces.areas(basis) @ surfaces.blending(faces.kind, basis))
-        return self._at_nodes(forces / np.where(areas > 0, areas, np.nan)[self.nodes])
+            shares = faces.areas(basis, widths) @ surfaces.blending(faces.kind, basis)
+            np.add.at(areas, faces.nodes, shares)
+        pressures = self._at_nodes(forces / np.where(areas > 0, areas, np.nan)[self.nodes])
+        if (lines := self.blocks.get("line3")) is not None:  # on an axis, an end has no area
+            face, end = np.nonzero(areas[lines[:, :2]] < 0.02 * areas[lines[:, 2:]])
+            pressures[lines[face, end]] = pressures[lines[face, 2]]
+        return pressures
 
 
 def pair_term(X: Any, u: Any, force: Any, weights: Any, slopes: Any, bend: Any, start: Any) -> Any:
@@ -254,10 +262,13 @@ class SurfaceContact(Contact):
         term.block = replace(term.block, topology=topology, numbers=found.own, data=data)
         return term
 
-    def pressures(self, frame: Frame, forces: np.ndarray) -> np.ndarray:
-        covered = self._search(frame)[1][self.nodes]
+    def pressures(self, frame: Frame, forces: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        covered = (self._search(frame)[1] * widths)[self.nodes]
         pressures = self._at_nodes(forces / np.where(covered > 0, covered, np.inf))
         for faces in self._faces(self.blocks, frame):
+            ends = faces.nodes[:, :2]  # on an axis, one has no width
+            face, end = np.nonzero(widths[ends] < 0.02 * widths[ends[:, ::-1]])
+            pressures[ends[face, end]] = pressures[ends[face, 1 - end]]
             between = lagrange(faces.kind.shape, 1).tabulate(faces.kind.nodes, 0)[0]
             pressures[faces.nodes] = pressures[faces.nodes[:, : faces.kind.corners]] @ between.T
         return pressures

@@ -35,16 +35,15 @@ class Multipliers(Space):
     def __init__(
         self, mesh: Mesh, name: str, entry: str, count: int, parts: Sequence[binding.Part]
     ) -> None:
+        ends = np.cumsum([0, *(len(part.cells) for part in parts)])
+        self._starts: dict[CellType | None, int] = {}
         super().__init__(mesh, name, Global(count))
-        self.entry = entry
-        self._starts = dict(
-            zip((p.cell for p in parts), np.cumsum([0, *(len(p.cells) for p in parts)]))
-        )
+        self.entry, self._starts = entry, dict(zip((part.cell for part in parts), ends))
         if parts:
             self.positions = np.concatenate([mesh.points[p.cells].mean(axis=1) for p in parts])
 
     def sites(self, kind: CellType | None, cells: np.ndarray, add: bool = True) -> np.ndarray:
-        if kind not in getattr(self, "_starts", ()):
+        if kind not in self._starts:
             return super().sites(kind, cells, add)
         return (self._starts[kind] + np.arange(len(cells))[:, None]).astype(np.int32)
 

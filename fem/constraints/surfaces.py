@@ -30,9 +30,11 @@ class Faces(NamedTuple):
         """(faces, points, space), as long as the area for a unit of reference area."""
         return normal_of(self.kind.basis.tabulate(xi)[1].mT @ self.x[:, None])
 
-    def areas(self, basis: Basis) -> np.ndarray:
-        """The integral of each function of a basis, (faces, functions)."""
+    def areas(self, basis: Basis, widths: np.ndarray | None = None) -> np.ndarray:
+        """The integral of each function of a basis, (faces, functions), times nodal `widths`."""
         xi, weights = quadrature(self.kind, 2 * self.kind.order + 2)
+        if widths is not None:
+            weights = weights * (widths[self.nodes] @ self.kind.basis.tabulate(xi, 0)[0].T)
         return np.linalg.norm(self.normals(xi), axis=2) * weights @ basis.tabulate(xi, 0)[0]
 
 

@@ -235,6 +235,7 @@ def _surface(space: Space, on: Any, label: str) -> Blocks:
     if blocks is None or mesh.dim != mesh.points.shape[1]:
         raise ValueError(
             f"{label}: between two bodies, each side is faces of solid cells in 2-D or 3-D, from a"
-            f" set or fem.faces(...), and {describe(on)} is not"
+            f" set or fem.faces(...), and {describe(on)} is not. If the bodies share nodes there,"
+            " keep them apart with fem.merge(..., weld=False)"
         )
     return blocks

@@ -249,3 +249,17 @@ def test_one_long_step_does_not_jump_through_a_plate(against):
     model.fix("u", on="bar.ymax", to=[0, -1.2])
     model.contact("u", on="bar.ymin", against=against)
     assert np.allclose(fem.solve(model).contact().force, [0, 0.8 / 4])
+
+
+@pytest.mark.parametrize("cell", ["quad", slow("quad9")])
+@pytest.mark.parametrize("rigid", [True, False])
+@pytest.mark.parametrize("plane", ["stress", slow("axisymmetric")])
+def test_pressure_allows_for_thickness_and_rings(plane, rigid, cell):
+    mesh = apart(a=block((3, 1), cell=cell), b=block((3, 1), corner=[0, -1], cell=cell))
+    model, thickness = fem.Model(mesh, u=2), {"thickness": 0.1} if plane == "stress" else {}
+    model.add(fem.library.solid(fem.library.elastic, plane=plane), E=100.0, nu=0.0, **thickness)
+    model.fix("u", on="b")
+    model.fix("u", on="a.ymax", to=[0, -1e-3])
+    model.contact("u", on="a.ymin", against=floor if rigid else "b.ymax")
+    pressure = fem.solve(model).contact().pressure
+    assert np.allclose(pressure[mesh.select_nodes("a.ymin")], 0.1, rtol=1e-4)

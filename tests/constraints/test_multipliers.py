@@ -97,3 +97,14 @@ def test_a_repeated_constraint_is_named():
     model.constrain(rod, name="rods")
     with pytest.raises(fem.SupportError, match="'rods' has no effect of its own in element 1"):
         fem.solve(model)
+
+
+@pytest.mark.parametrize("load", [[0, -30.0], [5.0, -12.0], [5e6, -12e6]])
+def test_a_pendulum_hangs_along_its_load(load):
+    model = fem.Model(fem.Mesh([[0, 0], [0, -2]], {"line": [[0, 1]]}), u=2)
+    model.constrain(rod)
+    model.fix("u", on=[0])
+    model.load("u", on=[1], value=load)
+    state, size = fem.solve(model), np.linalg.norm(load)
+    assert np.allclose(state["u"][1] - [0, 2], 2 * np.array(load) / size)
+    assert np.isclose(state.multiplier(), size)

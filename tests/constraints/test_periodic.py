@@ -125,3 +125,14 @@ def test_a_mesh_that_does_not_repeat_is_refused():
         fem.Model(fem.transform(box, skewed), u=2).periodic("u")
     with pytest.raises(ValueError, match="only 50% of one side"):
         fem.Model(fem.transform(box, tapered), u=2).periodic("u", sides="x")
+
+
+def test_a_thickness_changes_no_mean_stress():
+    model = fem.Model(fem.box((2, 2)), u=2)
+    model.add(
+        fem.density(lambda grad_u, thickness: thickness * hooke(grad_u, **SOFT)), thickness=0.1
+    )
+    model.periodic("u", strain=np.eye(2))
+    model.fix("u", on=[0])
+    assert np.allclose(fem.solve(model).mean_stress(), stress(np.eye(2), **SOFT))
+    assert np.isclose(fem.homogenise(model)[0, 1, 0, 1], SOFT["mu"])
