@@ -81,7 +81,7 @@ class Version:
             self.obstacle = why and f"{name} runs uncompiled: {why}"
         except Exception as error:
             run_uncompiled(f, leaves, rebuild, batch)  # a fault of the function's own shows here
-            self.obstacle = f"{name} runs uncompiled: {error}"
+            self.obstacle = f"{name} runs uncompiled: {str(error) or repr(error)}"
 
     def is_current(self) -> bool:
         if self.guard is None:

@@ -31,3 +31,8 @@ def user_asks(frame: FrameType) -> bool:
     ):
         frame = frame.f_back
     return is_users(frame.f_globals.get("__name__"))
+
+
+def sparse_product_asks(frame: FrameType) -> bool:
+    """Whether it is the `@` of `scipy.sparse`, which yields only to an operand that is no array."""
+    return frame.f_code.co_name == "_matmul_dispatch"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fado.core import bulk
-from fado.core.callers import user_asks
+from fado.core.callers import sparse_product_asks, user_asks
 from fado.core.errors import unsupported_error
 
 if TYPE_CHECKING:
@@ -65,12 +65,12 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
 def _product(kind: Callable[..., Any], on_left: bool) -> Callable[..., Any]:
     dense = kind(np.matmul)
     return lambda self, other: (
-        HANDLERS["sparse"](other, self, on_left) if _is_sparse(other) else dense(self, other)
+        HANDLERS["sparse"](other, self, on_left) if is_sparse(other) else dense(self, other)
     )
 
 
-def _is_sparse(x: Any) -> bool:
-    return type(x) is not Value and hasattr(x, "tocsr")
+def is_sparse(x: Any) -> bool:
+    return hasattr(type(x), "tocsr")
 
 
 def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -202,8 +202,8 @@ class Value:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.tag.constant or (dtype is not None and dtype != np.dtype(object)):
             return np.array(self.tag.numbers(self, "Conversion to a plain array"), dtype)
-        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
-            return np.array(None)  # scipy.sparse leaves `@` to an operand that is no array
+        if sparse_product_asks(sys._getframe(1)):
+            return np.array(None)
         self.tag.boxed = True
         entries = np.empty(self.shape, object)
         for index in np.ndindex(self.shape):
@@ -274,7 +274,7 @@ def operand(x: Any) -> Any:
         return HANDLERS[np.reshape](operand(array.ravel().tolist()), array.shape)
     if array.dtype.kind == "c":
         raise unsupported_error("complex numbers")
-    if _is_sparse(x):
+    if is_sparse(x):
         raise unsupported_error("a sparse matrix in anything but A @ x or x @ A")
     hint = "; x() is the value of a var" if hasattr(x, "__fado_call__") else ""
     raise TypeError(f"expected real numbers or an array of them, not {type(x).__name__}{hint}")

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from fado.core.callers import user_asks
+from fado.core.callers import sparse_product_asks, user_asks
 from fado.core.errors import ConversionError, user_line
 from fado.core.primitive import unwrap
 from fado.core.standins import adapt
-from fado.core.value import Value, operand, snapshot
+from fado.core.value import Value, is_sparse, operand, snapshot
 from fado.function import nodes
 from fado.function.nodes import Node, Plan, clock, current
 from fado.function.sweeps import Tape
@@ -106,6 +106,8 @@ def _operand(x: Any) -> Any:
         return x
     if type(x) is np.ndarray and x.dtype == object:
         x = x.tolist()
+    if is_sparse(x):
+        return x.copy()
     if _holds_variables(x):
         return _record(_stacked, *map(_operand, x)) if type(x) is not Variable else x
     return _constant(x if type(x) in (np.ndarray, Value) else operand(x))
@@ -345,6 +347,8 @@ class Variable(Node):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if dtype is not None and dtype != np.dtype(object):
             raise _conversion_error("Conversion to a plain array")
+        if sparse_product_asks(sys._getframe(1)):
+            return np.array(None)
         entries = np.empty(self.shape, object)
         for index in np.ndindex(self.shape):
             entries[index] = self[index] if index else self

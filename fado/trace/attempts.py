@@ -81,6 +81,8 @@ def _attempt(tracer: Tracer, f: Callable[..., Any], args: Any, kwargs: Any, pure
         result = adapt(f)(*args, **kwargs)
         if tracer.met_branch and not tracer.rewritten:
             raise Abort("a bare `except` has caught the request to rewrite its branches")
+        if tracer.caught:
+            raise Abort(f"a handler hides that a plain number is needed at {tracer.caught}")
         if pure and _state(args, kwargs) != given:
             tracer.suspects = []
             raise Abort("it assigns to one of its arguments")

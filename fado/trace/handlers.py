@@ -1,4 +1,4 @@
-"""Finds the ``try`` statements that would catch an arithmetic error, which no graph can raise."""
+"""Finds the ``try`` statements that would catch an error that depends on having real numbers."""
 
 import dis
 import functools
@@ -9,7 +9,7 @@ import types
 Span = tuple[str, int, int]  # a file, and the first and last line
 
 _UNRELATED = frozenset(
-    {"KeyError", "IndexError", "LookupError", "AttributeError", "NameError", "TypeError"}
+    {"KeyError", "IndexError", "LookupError", "AttributeError", "NameError"}
     | {"ImportError", "ModuleNotFoundError", "StopIteration", "KeyboardInterrupt"}
 )
 

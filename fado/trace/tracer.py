@@ -86,6 +86,7 @@ class Tracer(Interpreter):
         self.dropped: dict[int, Any] = {}  # variables that paths left with no common value
         self.copied: list[tuple[Site, Any, Any]] = []  # containers, with what they must still hold
         self.guarded: set[Span] = set()  # where arithmetic errors would be caught
+        self.caught: str | None = None  # a line in one of those that needed a plain number
         self.ties: list[Any] = []
         self._last_node = g.count + max_nodes
         self._runs: list[_Run] = []
@@ -164,6 +165,11 @@ class Tracer(Interpreter):
         elif "shape" in params:
             self._reserve(math.prod(params["shape"]))
         return self.wrap(primitive.impl(*arrays, **params))
+
+    def numbers(self, x: Value, what: str) -> Any:
+        if is_running(self.guarded):
+            self.caught = user_line()
+        return super().numbers(x, what)
 
     def detach(self, x: Value) -> Value:
         return self.wrap(np.frompyfunc(self.graph.detach, 1, 1)(x.primal))

@@ -117,3 +117,14 @@ def test_an_attribute_with_a_computed_name_is_watched():
     assert f(1.0) == 3
     for module.k1 in 4.0, 5.0:
         assert f(1.0) == module.k1
+
+
+def test_a_handler_cannot_hide_that_tracing_failed():
+    def f(x):
+        try:
+            return float(x) ** 2
+        except TypeError:
+            return 0.0
+
+    with pytest.warns(fado.NotCompiledWarning, match="plain number"):
+        assert jit(f)(2.0) == 4

@@ -179,6 +179,9 @@ def test_sparse_products_compile_and_keep_their_matrix():
 
     assert_allclose(fado.grad(f)(X[0]), (V + V.T) @ X[0])
     assert_allclose(fado.jit(fado.jacobian(lambda x: SPARSE @ x))(X[0]), SPARSE.toarray())
+    x = fado.var(X[0])
+    np.sum(SPARSE @ x).backward()
+    assert_allclose(x.grad, SPARSE.sum(0))
 
 
 def test_assignment_through_flat():
