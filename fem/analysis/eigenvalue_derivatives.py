@@ -101,22 +101,19 @@ class BucklingFactors:
         matrices = Matrices(apart.system, apart.frame, Tracked(gathered))
         parts = [unknowns.rows(x, topology.sites[x]) for x in topology.unknown]
         rows = np.hstack([part.reshape(len(topology), -1) for part in parts])
-        order = np.argsort(apart.rows.ravel())
-
-        def spread(by_element: Any) -> Any:
-            return np.ravel(by_element)[order]
 
         def forces(motion: Any) -> Any:
-            moved = matrices.moved(spread(np.broadcast_to(motion, rows.shape)))
+            moved = matrices.moved(apart.spread(motion))
             return matrices.terms.forces(moved)[apart.rows]
 
         stiffness = fado.jacobian(forces, mode="forward")(np.zeros(rows.shape[1]))
-        strain = spread(straining(stiffness, response[rows], apart.at_rest()))
+        strain = apart.spread(straining(stiffness, response[rows], apart.at_rest()))
 
         def product(vector: np.ndarray) -> Any:
             later = lambda t: matrices.stiffness_times(vector, matrices.moved(t * strain, t))
             return -rate_at_zero(later)
 
+        order = np.argsort(apart.rows.ravel())
         stiff = element_rates(apart, plain(response)[rows], equations.weights[rows])[1]
         relaxed = _relaxing(stiffness, stiff, apart.displacements)
         return lambda vectors: projected(product, _flat(relaxed(vectors[rows]))[order])

@@ -23,12 +23,12 @@ from fem.assembly.sparsity import Sparsity
 from fem.assembly.system import System
 from fem.assembly.topology import Topology
 from fem.assembly.unknowns import Unknowns
-from fem.errors import NotFiniteError, TermError
 from fem.rotations import Rotation
+from fem.sensitivity.matrices import Matrices, rate_at_zero
+from fem.sensitivity.terms import Tracked
 from fem.tracking import living
 
 _MOST_ENTRIES = 2_000_000  # of element matrices at one time
-_CHANGE = 2e-5  # of the scaled tangent, over one difference
 _NULL = 1e-12  # a scaled stiffness below this is none
 _GAP = 20  # of stiffnesses, beyond what a stocky element has
 
@@ -56,9 +56,9 @@ def element_rates(
     elements: "Apart", response: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each element's geometric stiffness, and the stiff motions that were relaxed in it."""
-    first, scales = elements.stiffness(0 * response, 0.0), _outer(weights)
+    first, scales = elements.stiffness(0 * response), _outer(weights)
     at_rest = elements.at_rest()
-    rates = _differences(elements, first, straining(first, response, at_rest), scales)
+    rates = elements.stiffness_rate(straining(first, response, at_rest))
     stiff = _stiff_motions(first, at_rest, elements.displacements)
     if not stiff.any():
         return rates, stiff
@@ -80,27 +80,6 @@ def _stiff_motions(stiffness: np.ndarray, at_rest: np.ndarray, rows: slice) -> n
     is_stiff = resisted & (is_alone | (values > np.maximum(np.sqrt(least * largest), _GAP * least)))
     motions = vectors * (is_stiff / np.sqrt(np.where(is_stiff, values, 1)))[:, None]
     return np.pad(motions, ((0, 0), (rows.start, stiffness.shape[1] - rows.stop), (0, 0)))
-
-
-def _differences(
-    elements: "Apart", first: np.ndarray, strain: np.ndarray, scales: np.ndarray
-) -> np.ndarray:
-    """The rate of the exact tangents, to second order, and on the side of the load alone."""
-    h = 1e-3
-    for _ in range(40):
-        try:
-            change = elements.stiffness(h * strain, h) - first
-        except NotFiniteError:
-            h *= 1e-3
-            continue
-        size = np.abs(change * scales).max()
-        if 0.2 * _CHANGE < size < 5 * _CHANGE or (size < _CHANGE and h > 1e20):
-            return (4 * change - (elements.stiffness(2 * h * strain, 2 * h) - first)) / (2 * h)
-        h *= np.clip(_CHANGE / max(size, 1e-300), 1e-4, 1e4)
-    raise TermError(
-        f"the stiffness of {elements.label} jumps as the load begins, so it has no linear buckling"
-        " load; use fem.follow"
-    )
 
 
 def straining(stiffness: Any, motions: Any, at_rest: np.ndarray) -> Any:
@@ -145,7 +124,7 @@ class Apart:
 
     def __init__(self, term: Assembler, frame: Frame, chosen: slice) -> None:
         block, whole, local = term.block, term.block.topology, term.block.local
-        self.label, nodes = local.definition.label, whole.cells[chosen]
+        nodes = whole.cells[chosen]
         cells, points = _numbered(nodes), block.mesh.points[nodes.ravel()]
         sites = {
             x: cells if s is whole.cells else _numbered(s[chosen]) for x, s in whole.sites.items()
@@ -159,6 +138,7 @@ class Apart:
         self._sparsity = Sparsity(unknowns, [topology])
         parts = [unknowns.rows(name, sites[name]).reshape(len(cells), -1) for name in whole.unknown]
         self.rows = np.hstack(parts)
+        self._order = np.argsort(self.rows.ravel())
         starts = np.cumsum([0] + [part.shape[1] for part in parts])
         turns = [isinstance(local.fields[name], Rotation) for name in whole.unknown]
         first = int(np.argmin(turns))
@@ -192,16 +172,32 @@ class Apart:
 
     def at_rest(self) -> np.ndarray:
         """The elements' matrices with all values zero."""
-        return self.stiffness(-self._unknowns.vector(self.frame.values)[self.rows], 0.0)
+        return self.stiffness(-self._unknowns.vector(self.frame.values)[self.rows])
 
-    def stiffness(self, motions: np.ndarray, dt: float) -> np.ndarray:
-        """The elements' matrices after these motions, and this much later."""
+    def spread(self, by_element: Any) -> Any:
+        """The vector of unknowns, from a row for each element, or one row for all."""
+        return np.ravel(np.broadcast_to(by_element, self.rows.shape))[self._order]
+
+    def stiffness(self, motions: np.ndarray) -> np.ndarray:
+        """The elements' matrices after these motions."""
         unknowns, frame, (count, size) = self._unknowns, self.frame, self.rows.shape
-        step, data = np.empty(unknowns.size), np.zeros(self._sparsity.entries)
-        step[self.rows] = motions
-        moved = replace(frame, values=unknowns.advance(frame.values, step), t=frame.t + dt)
+        data = np.zeros(self._sparsity.entries)
+        moved = replace(frame, values=unknowns.advance(frame.values, self.spread(motions)))
         self._term.add(moved, Destination(unknowns, np.zeros(unknowns.size), self._sparsity, data))
         return data.reshape(count * size, size)[self.rows]
+
+    def stiffness_rate(self, motions: np.ndarray) -> np.ndarray:
+        """The derivative of those matrices in `t`, while the elements move at these rates.
+
+        The elements share no unknowns, so one derivative gives the same column of them all.
+        """
+        matrices, rates = Matrices(self.system, self.frame, Tracked({})), self.spread(motions)
+
+        def column(unit: np.ndarray) -> np.ndarray:
+            later = lambda t: matrices.stiffness_times(unit, matrices.moved(t * rates, t))
+            return plain(rate_at_zero(later))[self.rows]
+
+        return np.stack([column(self.spread(e)) for e in np.eye(self.rows.shape[1])], axis=2)
 
 
 def _numbered(rows: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from fem.model.given import tags_through
 from fem.model.setup import Applied
 from fem.sensitivity.eigenvalues import whole_clusters
 
-_FURTHEST = 1e-7  # the geometric stiffness is not known more closely than this
+_FURTHEST = 1e-7  # a mode that softens less than this, against the most, is rounding error
 
 
 @dataclass(frozen=True, eq=False)

@@ -221,3 +221,20 @@ def test_a_bar_on_a_spring_has_one_buckling_load():
     assert fem.buckling(model).factors == pytest.approx([6], rel=1e-6)
     with pytest.raises(ValueError, match="1 were found"):
         fem.buckling(model, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name, plane, parameters",
+    [
+        ("finite_j2", "strain", {"E": 1, "nu": 0, "yield_stress": 1}),
+        ("hencky", "stress", {"E": 1, "nu": 0}),
+        ("ogden", "strain", {"mu": 0.5, "alpha": 2, "kappa": 1 / 3}),
+    ],
+)
+def test_materials_with_history_or_eigenvalues_buckle_at_eulers_load(name, plane, parameters):
+    model = fem.Model(fem.box((20, 1), size=(1, 0.01), cell="quad9"), u=2)
+    model.add(fem.library.solid(getattr(fem.library, name), plane=plane), **parameters)
+    model.add(fem.library.traction, on="xmax", force=[-(0.01**2) / 12, 0])
+    model.fix("u", on="xmin")
+    assert fem.buckling(model).factors == pytest.approx([np.pi**2 / 4], rel=1e-3)
