@@ -39,7 +39,8 @@ def run(command, **variables):
     seconds = time.perf_counter() - start
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
-    return json.loads(done.stdout.splitlines()[-1]) | {"process_s": seconds}
+    line = next(line for line in done.stdout.splitlines() if line.startswith("{"))
+    return json.loads(line) | {"process_s": seconds}
 
 
 def measure(name, given):

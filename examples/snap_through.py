@@ -41,8 +41,16 @@ def is_inverted(state):
 
 symmetric = fem.follow(model, is_inverted)
 fork, join = symmetric.bifurcations[0], symmetric.bifurcations[-1]
-nearly_there = 0.98 * deflection(join)
-lopsided = fem.follow(model, lambda s: deflection(s) > nearly_there, start=fork, switch=True)
+sways = []
+
+
+def leans_the_other_way(state):
+    """The lopsided branch crosses the symmetric path again at `join`."""
+    sways.append(state["u"][crown, 0])
+    return deflection(state) > rise and sways[-1] * max(sways, key=abs) < 0
+
+
+lopsided = fem.follow(model, leans_the_other_way, start=fork, switch=True)
 
 print("limit loads, N/mm:", [round(state.t, 4) for state in symmetric.limits])
 print(f"the arch buckles sideways at {fork.t:.4f} N/mm, {deflection(fork):.3f} mm down")
@@ -50,7 +58,7 @@ print(f"the arch buckles sideways at {fork.t:.4f} N/mm, {deflection(fork):.3f} m
 figure = Figure(figsize=(10, 3.8), layout="constrained")
 graph, shapes = figure.subplots(1, 2)
 symmetric.plot(deflection, ax=graph, xlabel="crown deflection, mm", ylabel="force, N/mm")
-branch = [*lopsided, join]
+branch = [*list(lopsided)[:-1], join]
 graph.plot(list(map(deflection, branch)), [state.t for state in branch], label="lopsided branch")
 graph.legend(frameon=False)
 axis = np.flatnonzero(np.isclose(strip.points[:, 1], depth / 2))

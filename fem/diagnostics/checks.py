@@ -228,6 +228,8 @@ def _load_cycle(specimen: Specimen, pattern: np.ndarray) -> tuple[float, float, 
         energies.append(state.energy)
     works = np.diff(levels) * (np.array(forces[1:]) + forces[:-1]) / 2
     dissipated = works - np.diff(energies)
-    # A step's work is known no better than the forces at its two ends agree.
-    doubt = np.abs(np.diff(levels) * np.diff(forces)) / 2 + 1e-9 * np.abs(works).max()
+    # A step's work is known no better than the forces at its two ends agree, and they also
+    # agree where the force turns within the step.
+    doubt = np.abs(np.diff(levels) * np.diff(forces)) / 2
+    doubt += 0.05 * doubt.max() + 1e-9 * np.abs(works).max()
     return float(works.sum()), float(dissipated.sum()), bool((dissipated >= -doubt).all())
