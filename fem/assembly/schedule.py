@@ -10,6 +10,7 @@ import numpy as np
 
 _LEAST_SHARED_WORK = 20_000  # pairs of sites: below this, waking threads costs more than it saves
 _MOST_DEFERRED = 0.1
+_NOTICEABLE = 0.03  # a share of deferred elements for which it pays to balance the rest
 
 
 class Schedule(NamedTuple):
@@ -32,6 +33,8 @@ def schedule(sites: np.ndarray, threads: int, places: Callable[[], np.ndarray]) 
         if not is_sorted and not runs and len(deferred) > _MOST_DEFERRED * len(waiting):
             waiting, is_sorted = _along_curve(places()), True
             continue
+        if len(deferred) > _NOTICEABLE * len(waiting):
+            shares, deferred = _split(sites, waiting, threads, len(deferred))
         runs.append(shares)
         threads = threads if len(deferred) < 0.4 * len(waiting) else 1
         waiting = deferred
@@ -43,11 +46,17 @@ def schedule(sites: np.ndarray, threads: int, places: Callable[[], np.ndarray]) 
     return Schedule(np.concatenate([share for shares in runs for share in shares]), phases)
 
 
-def _split(sites: np.ndarray, elements: np.ndarray, count: int) -> tuple[list, np.ndarray]:
-    """Shares that have no site in common, and the elements that had to be left out of them."""
+def _split(
+    sites: np.ndarray, elements: np.ndarray, count: int, losses: int = 0
+) -> tuple[list, np.ndarray]:
+    """Shares that have no site in common, and the elements that had to be left out of them.
+
+    The first share loses none, so the others are made larger by the `losses` that are expected.
+    """
+    starts = np.linspace((len(elements) - losses) / count, len(elements), count)[:-1].astype(int)
     taken = np.zeros(sites.max() + 1, bool)
     shares, deferred = [], []
-    for n, share in enumerate(np.array_split(elements, count)):
+    for n, share in enumerate(np.split(elements, starts)):
         rows = sites.take(share, axis=0)
         clashes = np.zeros(len(share), bool)
         for column in rows.T if n else ():

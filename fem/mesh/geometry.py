@@ -70,7 +70,8 @@ def is_curved(points: np.ndarray, name: str, nodes: np.ndarray) -> bool:
     for start in range(0, len(nodes) if kind.order > 1 else 0, _CHUNK):
         X = points[nodes[start : start + _CHUNK].T]
         X = X - X[0]
-        offsets = X[kind.corners :] - np.tensordot(between, X[: kind.corners], 1)
+        # Not a BLAS product, whose threads would go on spinning beside the kernels'.
+        offsets = X[kind.corners :] - np.einsum("ab,bcd->acd", between, X[: kind.corners])
         if (np.abs(offsets).max(axis=(0, 2)) > 1e-8 * np.abs(X).max(axis=(0, 2))).any():
             return True
     return False
