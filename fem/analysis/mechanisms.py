@@ -1,5 +1,6 @@
 """Finding and naming the motions that neither supports nor terms resist."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,12 @@ class FreeMotions:
     def __init__(self, bodies: list[Body], names: list[str], size: int, extent: float) -> None:
         self._bodies, self._names = bodies, names
         rows = np.concatenate([body.rows for body in bodies])
-        stacked = sparse.block_diag([body.motions @ body.free for body in bodies], format="coo")
+        stacked = _block_diagonal(body.motions @ body.free for body in bodies).tocoo()
         entries = stacked.data, (rows[stacked.row], stacked.col)
         self.motions = sparse.csr_array(entries, (size, stacked.shape[1]))
         """As columns."""
         is_turn = np.array([[name.startswith("rotation")] for name in names])
-        self.turns = sparse.block_diag([is_turn * body.free for body in bodies], format="csr")
+        self.turns = _block_diagonal(is_turn * body.free for body in bodies)
         """The angles in each."""
         self.extent = extent
 
@@ -165,3 +166,7 @@ def mechanism_error(structure: Structure, motion: np.ndarray | None) -> SupportE
         " missing support, a mechanism, too low a quadrature=, or a term that has no stiffness"
         " until it is loaded (give it some prestress or a start=)"
     )
+
+
+def _block_diagonal(blocks: Iterable[np.ndarray]) -> sparse.csr_array:
+    return sparse.block_diag([sparse.coo_array(block) for block in blocks], format="csr")

@@ -188,3 +188,19 @@ def test_progress_bars(capsys):
     fem.follow(sheet(), lambda state: state.t > 0.01, progress=True)
     shown = capsys.readouterr().err
     assert "evolve" in shown and "follow" in shown
+
+
+def stored_run():
+    model = sheet(fem.kinetic, count=2)
+    return model, fem.evolve(model, TIMES)
+
+
+def test_a_file_of_format_version_1_opens_and_continues():
+    """The file holds `stored_run`'s state at TIMES[6]. It must never be written again."""
+    model, states = stored_run()
+    start = fem.load(Path(__file__).with_name("version_1.state"), model)
+    np.testing.assert_allclose(start["u"], states[6]["u"], atol=1e-8)
+    assert start.at_quadrature("plastic").any()
+    np.testing.assert_allclose(
+        fem.evolve(model, TIMES[6:], start)[-1]["u"], states[-1]["u"], atol=1e-7
+    )
