@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fem.analysis.failures import StepFailure
-from fem.analysis.loading import Loaded, Loading
+from fem.analysis.loading import Loaded
 from fem.analysis.newton import Balance, Newton
 from fem.assembly.frame import Evaluation, Frame
 from fem.errors import NotFiniteError
@@ -47,7 +47,7 @@ class Corrector(Loaded):
         self.rtol = rtol
         self._normal: np.ndarray | None = None
         self._external: np.ndarray | None = None
-        self._loading, self._dt = Loading(np.zeros(0), np.zeros(0)), 0.0
+        self._dt = 0.0
 
     def settled(self, start: State) -> Point:
         """The equilibrium at the `t` of `start`, with a tangent towards greater `t`."""

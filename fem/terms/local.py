@@ -60,8 +60,9 @@ def key(name: str, variant: str = "") -> str:
 
 def is_curved_solid(points: np.ndarray, cell: CellType | None, cells: np.ndarray) -> bool:
     """Products of Gauss rules are exact to an odd degree already, so bricks need no look."""
-    is_candidate = cell is not None and cell.dim == 3 and cell.shape != "hexahedron"
-    return is_candidate and cell is not None and is_curved(points, cell.name, cells)
+    if cell is None or cell.dim < 3 or cell.shape == "hexahedron":
+        return False
+    return is_curved(points, cell.name, cells)
 
 
 def load_rule(held: float | None) -> np.ndarray:

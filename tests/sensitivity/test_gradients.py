@@ -3,23 +3,12 @@
 import numpy as np
 import pytest
 from support.slopes import check_slopes
+from support.solids import neo_hooke, traction
 
 import fado
 import fem
 
 TIGHT = {"rtol": 1e-13}
-
-
-@fem.density
-def rubber(grad_u, mu, lam):
-    F = np.eye(len(grad_u)) + grad_u
-    lnJ = np.log(np.linalg.det(F))
-    return mu / 2 * (np.sum(F * F) - len(F)) - mu * lnJ + lam / 2 * lnJ**2
-
-
-@fem.density
-def traction(u, t, force):
-    return -t * force @ u
 
 
 @fem.element
@@ -33,7 +22,7 @@ def stress(grad_u, mu, lam):
 
 def strip(mesh=None, mu=1.0, lam=2.0, cell="triangle"):
     model = fem.Model(mesh or fem.box((3, 2), size=(2, 1), cell=cell), u=2)
-    model.add(rubber, mu=mu, lam=lam, name="rubber")
+    model.add(neo_hooke, mu=mu, lam=lam, name="rubber")
     model.fix("u", on="xmin")
     model.load("u", on="xmax", value=[0.05, 0.02], name="load")
     return model
